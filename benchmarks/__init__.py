@@ -1,0 +1,1 @@
+"""Times mcstudy beside its peers: `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""One module of timings for each part of the product."""

@@ -1,0 +1,1 @@
+"""Hydra configuration: the defaults, the built-in experiments and the backends."""

@@ -1,0 +1,77 @@
+"""Turning arguments into the one array type that kernels are compiled for."""
+
+import math
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.numeric.jit import inline
+
+Floats = NDArray[np.float64]
+T = TypeVar("T")
+
+
+def as_floats(name: str, value: Any) -> Floats:
+    """A read-only, C-ordered float64 array, so that no kind of input needs a compile of its own."""
+    try:
+        array = np.ma.filled(value.astype(float), np.nan) if _is_masked(value) else np.asarray(value)
+        if array.dtype.kind not in "fiubO":
+            raise TypeError(f"its type is {array.dtype}")
+        array = array.astype(np.float64, order="C", copy=False).view()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
+    array.setflags(write=False)
+    return array
+
+
+def _is_masked(value: Any) -> bool:
+    return type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray)
+
+
+def as_block(**arguments: tuple[Any, int]) -> tuple[tuple[int, ...], list[Floats]]:
+    """Broadcast `name=(value, axes of one data set)` over leading axes.
+
+    Returns the leading shape, `()` for one data set, and each array with exactly one leading axis.
+    An array that all data sets share keeps length 1 there: kernels index it with `row`.
+    """
+    arrays, shapes = [], []
+    for name, (value, axes) in arguments.items():
+        array = as_floats(name, value)
+        if array.ndim < axes:
+            raise ValueError(f"{name} needs at least {axes} axes, but has shape {array.shape}")
+        arrays.append(array)
+        shapes.append(array.shape[: array.ndim - axes])
+    distinct = set(shapes) - {()}
+    try:
+        leading = np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
+    except ValueError:
+        found = ", ".join(f"{name} {array.shape}" for name, array in zip(arguments, arrays, strict=True))
+        raise ValueError(f"the leading axes do not match: {found}") from None
+    for i, (name, own) in enumerate(zip(arguments, shapes, strict=True)):
+        core = arrays[i].shape[len(own) :]
+        if own != leading and math.prod(own) != 1:
+            arrays[i], own = as_floats(name, np.broadcast_to(arrays[i], leading + core)), leading
+        arrays[i] = arrays[i].reshape(math.prod(own), *core)
+    return leading, arrays
+
+
+@inline
+def row(block: Any, index: int) -> Any:
+    """Data set `index` of an array from `as_block`."""
+    return block[index if len(block) > 1 else 0]
+
+
+def one_of(name: str, value: T, options: Collection[T]) -> T:
+    if not any(isinstance(value, type(option)) and value == option for option in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value
+
+
+def require(name: str, values: Floats, valid: NDArray[np.bool_], rule: str) -> None:
+    """Raise for the first value that is not valid, naming it and its position."""
+    if not valid.all():
+        position = tuple(int(i) for i in np.argwhere(~valid)[0])
+        place = f"{name}[{', '.join(map(str, position))}]" if position else name
+        raise ValueError(f"{name} must be {rule}, but {place} is {values[position]}")
