@@ -1,0 +1,125 @@
+"""Leverage, and covariances that are robust to unequal variances or clusters, for one fit.
+
+Rows are taken to the coordinates q = M z in which the design is orthonormal, so the meat of the
+sandwich is as well conditioned as the residuals allow, whatever X is like.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.numeric.jit import kernel
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel
+from mcstudy.stats.regression.triangular import cholesky
+
+FULL = 1 - 1e-10  # a leverage above this is 1 up to rounding
+
+
+@kernel
+def rotate_panel(inverse: Floats, count: int, panel: Floats, line: Floats) -> None:
+    """Replace each z in the panel with M z, and leave |M z|² in the panel's row p."""
+    p = len(inverse)
+    for i in range(count):
+        panel[p, i] = 0.0
+    for j in range(p - 1, -1, -1):
+        combine(panel, j + 1, count, inverse[j], line)
+        for i in range(count):
+            panel[j, i] = line[i]
+            panel[p, i] += line[i] * line[i]
+
+
+@kernel
+def leverage_into(
+    X: Floats, w: Floats, centre: Floats, inverse: Floats, panel: Floats, line: Floats, leverage: Floats
+) -> None:
+    """Fill `leverage` with the diagonal of the hat matrix."""
+    n, p = X.shape
+    for start in range(0, n, PANEL_ROWS):
+        count = min(n - start, PANEL_ROWS)
+        load_panel(X, start, count, centre, panel)
+        rotate_panel(inverse, count, panel, line)
+        for i in range(count):
+            value = panel[p, i] * (w[start + i] if len(w) else 1.0)
+            leverage[start + i] = 1.0 if value > FULL else value
+
+
+@kernel
+def sandwich_root(
+    X: Floats,
+    w: Floats,
+    residuals: Floats,
+    centre: Floats,
+    inverse: Floats,
+    power: int,
+    clusters: NDArray[np.intp],
+    panel: Floats,
+    line: Floats,
+    meat: Floats,
+    root: Floats,
+) -> int:
+    """Fill `root` so that root'root is the robust covariance of the centred coefficients.
+
+    Squared residuals are divided by (1 - leverage) ** `power`: 0 for HC0, 1 for HC2, 2 for HC3. If
+    `clusters` is not empty, it numbers each row's cluster from 0, and the result is CR0.
+    Returns the number of rows left out for having leverage 1, or of clusters with a positive weight.
+    """
+    n, p = X.shape
+    for j in range(p):
+        for k in range(p):
+            meat[j, k] = 0.0
+    found = 0
+    if len(clusters):
+        found = _cluster_meat(X, w, residuals, centre, inverse, clusters, panel, line, meat)
+    for start in range(0, n - len(clusters), PANEL_ROWS):
+        count, errors, given = min(n - start, PANEL_ROWS), residuals[start:], w[start:]
+        load_panel(X, start, count, centre, panel)
+        rotate_panel(inverse, count, panel, line)
+        for i in range(count):
+            weight = given[i] if len(w) else 1.0
+            left = 1.0 - weight * panel[p, i] if power else 1.0
+            found += left < 1 - FULL
+            square = (weight * errors[i]) ** 2 / (left * left if power == 2 else left)
+            line[i] = 0.0 if left < 1 - FULL else square
+        add_gram(panel, p, count, line, meat)
+    cholesky(meat, p, 1e-15)
+    for k in range(p):
+        for j in range(p):
+            line_of_root = 0.0
+            for i in range(max(j, k), p):
+                line_of_root += meat[i, k] * inverse[i, j]
+            root[k, j] = line_of_root
+    return found
+
+
+@kernel
+def _cluster_meat(
+    X: Floats,
+    w: Floats,
+    residuals: Floats,
+    centre: Floats,
+    inverse: Floats,
+    clusters: NDArray[np.intp],
+    panel: Floats,
+    line: Floats,
+    meat: Floats,
+) -> int:
+    n, p = X.shape
+    groups = 0
+    for i in range(n):
+        groups = max(groups, clusters[i] + 1)
+    scores, present = np.zeros((groups, p)), np.zeros(groups)
+    for i in range(n):
+        weight, group = w[i] if len(w) else 1.0, clusters[i]
+        if weight > 0:
+            present[group] = 1.0
+            for j in range(p):
+                scores[group, j] += weight * residuals[i] * (X[i, j] - centre[j])
+    origin = np.zeros(p)
+    for start in range(0, groups, PANEL_ROWS):
+        count = min(groups - start, PANEL_ROWS)
+        load_panel(scores, start, count, origin, panel)
+        rotate_panel(inverse, count, panel, line)
+        add_gram(panel, p, count, present[start:], meat)
+    return math.floor(dot(present, present, groups))

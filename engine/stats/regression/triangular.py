@@ -1,0 +1,91 @@
+"""Cholesky factors and triangular solves for small matrices, in place and without allocating.
+
+Each kernel works on the leading `size` rows and columns, and a factor L fills the lower triangle.
+A column that depends on earlier ones is *aliased*: L has zeros on and below its diagonal element,
+and solutions have 0 in its place.
+"""
+
+import math
+
+from mcstudy.numeric.jit import kernel
+from mcstudy.stats.arrays import Floats
+
+# A Gram matrix holds squares, so rounding hides any part of a column below about 1e-7 of its norm.
+GRAM_TOLERANCE = 1e-13
+
+
+@kernel
+def cholesky(gram: Floats, size: int, tolerance: float) -> int:
+    """Overwrite the lower triangle of `gram` with L, where LL' = gram, and return the rank.
+
+    A column is aliased if earlier ones leave no more than `tolerance` of its squared norm.
+    """
+    rank = 0
+    for j in range(size):
+        pivot = gram[j, j]
+        for k in range(j):
+            pivot -= gram[j, k] * gram[j, k]
+        kept = pivot > tolerance * gram[j, j]
+        rank += kept
+        gram[j, j] = math.sqrt(pivot) if kept else 0.0
+        scale = 1.0 / gram[j, j] if kept else 0.0
+        for i in range(size - 1, j, -1):
+            value = gram[i, j]
+            for k in range(j):
+                value -= gram[i, k] * gram[j, k]
+            gram[i, j] = value * scale
+    return rank
+
+
+@kernel
+def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
+    """Overwrite `vector` with L⁻¹ vector. Its squared norm is then vector' gram⁻¹ vector."""
+    for i in range(size):
+        value = vector[i]
+        for k in range(i):
+            value -= factor[i, k] * vector[k]
+        vector[i] = value / factor[i, i] if factor[i, i] else 0.0
+
+
+@kernel
+def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
+    """Overwrite `vector` with L'⁻¹ vector."""
+    for i in range(size - 1, -1, -1):
+        value = vector[i] / factor[i, i] if factor[i, i] else 0.0
+        vector[i] = value
+        for k in range(i):
+            vector[k] -= factor[i, k] * value
+
+
+@kernel
+def cholesky_solve(factor: Floats, size: int, vector: Floats) -> None:
+    """Overwrite `vector` with gram⁻¹ vector."""
+    solve_lower(factor, size, vector)
+    solve_upper(factor, size, vector)
+
+
+@kernel
+def invert_lower(factor: Floats, size: int, inverse: Floats) -> None:
+    """Fill `inverse` with M = L⁻¹, zeros above the diagonal included. Then gram⁻¹ = M'M."""
+    for i in range(size):
+        for j in range(size):
+            inverse[i, j] = 0.0
+        if factor[i, i]:
+            scale = 1.0 / factor[i, i]
+            for k in range(i):
+                multiple = factor[i, k] * scale
+                for j in range(k + 1):
+                    inverse[i, j] -= multiple * inverse[k, j]
+            inverse[i, i] = scale
+
+
+@kernel
+def cholesky_inverse(factor: Floats, size: int, inverse: Floats) -> None:
+    """Fill `inverse` with gram⁻¹."""
+    invert_lower(factor, size, inverse)
+    for i in range(size):
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(i, size):
+                total += inverse[k, i] * inverse[k, j]
+            inverse[i, j] = inverse[j, i] = total
