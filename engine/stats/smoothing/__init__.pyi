@@ -1,0 +1,1 @@
+from .local import kernel_smooth as kernel_smooth

@@ -1,0 +1,285 @@
+"""Exact kernel regression: local means and local polynomials."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcstudy.numeric import jit
+from mcstudy.numeric.threads import in_threads
+from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
+from mcstudy.stats.smoothing.means import Mask, kernel_means, workspace
+from mcstudy.stats.smoothing.polynomial import fit_workspace, local_fit, small_system, weighted_fit
+from mcstudy.stats.smoothing.sample import (
+    Indices,
+    Sample,
+    as_sample,
+    as_setting,
+    gather,
+    merge_ties,
+    reject_bad_points,
+    whole_number,
+)
+from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, is_bandwidth, reject_bad_bandwidths
+from mcstudy.stats.smoothing.sweep import smooth_sorted
+
+KernelFunction = Callable[[Floats], ArrayLike]
+
+# Up to this many points, a pass over the data for each costs less than sorting: for means, and for fits.
+_FEW_MEANS, _FEW_FITS = 24, 4
+# A user's kernel function is given about this many values at a time.
+_BATCH = 2**15
+_KEEP_ALL = np.empty((1, 0), dtype=bool)
+_KEEP_ALL.setflags(write=False)
+
+
+def kernel_smooth(
+    x: ArrayLike,
+    y: ArrayLike,
+    at: ArrayLike | None,
+    bandwidth: ArrayLike,
+    kernel: str | KernelFunction = "gaussian",
+    degree: int = 0,
+    weights: ArrayLike | None = None,
+    *,
+    derivative: int = 0,
+    per_row: str | Collection[str] = (),
+) -> Any:
+    """Fit a polynomial around each point of `at`, with weights `weights · K((x − at) / bandwidth)`.
+
+    x, y and weights have shape (..., n). The result has their leading axes, then the shape of
+    `bandwidth`, then that of `at`. It is NaN where a window holds fewer than degree + 1 distinct x.
+    `at=None` stands for each data set's own x. `per_row` names those of "at" and "bandwidth" that
+    start with the leading axes, and so differ between data sets.
+
+    >>> float(kernel_smooth([1, 2, 3, 9], [2, 4, 9, 0], at=2, bandwidth=1.5, kernel="uniform"))
+    5.0
+    """
+    if not callable(kernel) and not (type(kernel) is str and kernel in SHAPES):
+        one_of("kernel", kernel, SHAPES)
+    degree = whole_number("degree", degree, 0, MAX_DEGREE)
+    derivative = whole_number("derivative", derivative, 0, degree)
+    own = [one_of("per_row", name, ("at", "bandwidth")) for name in _names(per_row)]
+    sample, keep = _sample_and_mask(x, y, weights)
+    h_shape, h = as_setting("bandwidth", bandwidth, sample.leading, "bandwidth" in own)
+    if at is None:
+        at_shape, points = sample.x.shape[1:], sample.x
+    else:
+        at_shape, points = as_setting("at", at, sample.leading, "at" in own)
+
+    out = np.empty((sample.rows, points.shape[1], h.shape[1]))
+    if degree == 0 and points.shape[1] <= _FEW_MEANS and not callable(kernel):
+        valid = _by_means(sample, keep, points, h, SHAPES[kernel], out)
+    else:
+        if keep is not _KEEP_ALL:
+            sample = sample._replace(weights=as_floats("weights", keep))
+        if callable(kernel):
+            valid = _by_function(sample, points, h, kernel, degree, derivative, out)
+        else:
+            valid = _by_fits(sample, points, h, SHAPES[kernel], degree, derivative, out)
+    if not valid:
+        sample.reject_bad_values()
+        if not (sample.leading and "bandwidth" in own):
+            reject_bad_bandwidths("bandwidth", h.reshape(h_shape))
+        if at is not None and not (sample.leading and "at" in own):
+            reject_bad_points(points, at_shape)
+    return sample.shaped(np.ascontiguousarray(out.transpose(0, 2, 1)), *h_shape, *at_shape)
+
+
+def _names(per_row: Any) -> Collection[Any]:
+    return per_row if isinstance(per_row, (tuple, list, set)) else (per_row,)
+
+
+def _sample_and_mask(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> tuple[Sample, Mask]:
+    """Boolean weights stay as they are: converting them would take half as long as smoothing."""
+    if type(weights) is np.ndarray and weights.dtype == np.bool_:
+        sample = as_sample(x, y, None)
+        if weights.shape == (*sample.leading, sample.n):
+            keep = np.ascontiguousarray(weights).reshape(-1, sample.n)
+            keep.setflags(write=False)
+            return sample, keep
+    return as_sample(x, y, weights), _KEEP_ALL
+
+
+def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out: Floats) -> bool:
+    valid = []
+
+    def work(start: int, stop: int) -> None:
+        valid.append(_mean_rows(sample.x, sample.y, sample.weights, keep, at, h, shape, out, start, stop))
+
+    in_threads(work, len(out), 0.2 * sample.n * at.shape[1] * (h.shape[1] + 1))
+    return all(valid)
+
+
+def _by_fits(
+    sample: Sample, at: Floats, h: Floats, shape: int, degree: int, derivative: int, out: Floats
+) -> bool:
+    valid, data, settings = [], sample[1:], (at, h, shape, degree, derivative, out)
+    if at.shape[1] <= _FEW_FITS:
+
+        def work(start: int, stop: int) -> None:
+            valid.append(_fit_rows(*data, np.arange(sample.n), *settings, start, stop))
+
+        in_threads(work, len(out), 3.0 * sample.n * at.shape[1] * h.shape[1])
+    else:
+        order = sample.x.argsort()
+        at_order = order if at is sample.x else at.argsort()
+
+        def work(start: int, stop: int) -> None:
+            valid.append(_sweep_rows(*data, order, at_order, *settings, start, stop))
+
+        in_threads(work, len(out) * h.shape[1], 15.0 * (sample.n + at.shape[1]))
+    return all(valid)
+
+
+def _by_function(
+    sample: Sample, at: Floats, h: Floats, function: KernelFunction, degree: int, derivative: int, out: Floats
+) -> bool:
+    out.fill(math.nan)
+    data, order, valid = np.empty((3, sample.n)), np.arange(sample.n), True
+    for r in range(len(out)):
+        xs, ys, ws, points, widths = (array[r % len(array)] for array in (*sample[1:], at, h))
+        count = gather(xs, ys, ws, order, data)
+        if count < 0 or not _valid_settings(points, widths):
+            valid = False
+            continue
+        x, y, weights = data[:, :count]
+        step = 1 + _BATCH // sample.n
+        for b, width in enumerate(widths):
+            for j in range(0, len(points), step):
+                some = points[j : j + step]
+                k = _kernel_values(function, ((x - some[:, None]) / width).ravel()).reshape(len(some), count)
+                out[r, j : j + step, b] = _weighted_fits(x, y, k * weights, some, degree, derivative)
+    return valid
+
+
+def _kernel_values(function: KernelFunction, u: Floats) -> Floats:
+    k = as_floats("kernel(u)", function(u))
+    if k.shape != u.shape:
+        raise ValueError(f"kernel must return one weight for each u, but gave shape {k.shape} for {u.shape}")
+    require("kernel(u)", k, np.isfinite(k), "finite")
+    return k
+
+
+@jit.inline
+def _valid_settings(at: Floats, bandwidths: Floats) -> bool:
+    valid = True
+    for point in at:
+        valid &= abs(point) < math.inf
+    for h in bandwidths:
+        valid &= is_bandwidth(h)
+    return valid
+
+
+@jit.inline
+def _spoil(out: Floats, r: int) -> None:
+    for j in range(out.shape[1]):
+        for b in range(out.shape[2]):
+            out[r, j, b] = math.nan
+
+
+@jit.kernel
+def _mean_rows(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    keep: Mask,
+    at: Floats,
+    h: Floats,
+    shape: int,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> bool:
+    work, all_valid = workspace(h.shape[1]), True
+    for r in range(start, stop):
+        points, widths = row(at, r), row(h, r)
+        valid = _valid_settings(points, widths)
+        for j in range(len(points)):
+            valid &= kernel_means(
+                row(x, r), row(y, r), row(weights, r), row(keep, r), points[j], widths, shape, work, out[r, j]
+            )
+        if not valid:
+            all_valid = False
+            _spoil(out, r)
+    return all_valid
+
+
+@jit.kernel
+def _fit_rows(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    order: Indices,
+    at: Floats,
+    h: Floats,
+    shape: int,
+    degree: int,
+    derivative: int,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> bool:
+    data, work, system = np.empty((3, len(order))), fit_workspace(len(order)), small_system()
+    all_valid = True
+    for r in range(start, stop):
+        points, widths = row(at, r), row(h, r)
+        count = gather(row(x, r), row(y, r), row(weights, r), order, data)
+        if count < 0 or not _valid_settings(points, widths):
+            all_valid = False
+            _spoil(out, r)
+            continue
+        xs, ys, ws = data[0, :count], data[1, :count], data[2, :count]
+        for j in range(len(points)):
+            for b in range(len(widths)):
+                out[r, j, b] = local_fit(
+                    xs, ys, ws, points[j], widths[b], shape, degree, derivative, work, system
+                )
+    return all_valid
+
+
+@jit.kernel
+def _sweep_rows(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    order: Indices,
+    at_order: Indices,
+    at: Floats,
+    h: Floats,
+    shape: int,
+    degree: int,
+    derivative: int,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> bool:
+    """A task is one bandwidth of one row, so that a single data set can use several cores."""
+    data, targets, fits = np.empty((3, x.shape[1])), np.empty(at.shape[1]), np.empty(at.shape[1])
+    all_valid, valid, count = True, True, 0
+    for task in range(start, stop):
+        r, b = divmod(task, h.shape[1])
+        points, places = row(at, r), row(at_order, r)
+        if b == 0 or task == start:
+            count = gather(row(x, r), row(y, r), row(weights, r), row(order, r), data)
+            valid = count >= 0 and _valid_settings(points, row(h, r))
+            all_valid &= valid
+            count = merge_ties(data, count)
+            for j in range(len(points)):
+                targets[j] = points[places[j]]
+        if valid:
+            xs, ys, ws = data[0, :count], data[1, :count], data[2, :count]
+            smooth_sorted(xs, ys, ws, targets, row(h, r)[b], shape, degree, derivative, fits)
+        for j in range(len(points)):
+            out[r, places[j], b] = fits[j] if valid else math.nan
+    return all_valid
+
+
+@jit.kernel
+def _weighted_fits(x: Floats, y: Floats, k: Floats, at: Floats, degree: int, derivative: int) -> Floats:
+    out, work, system = np.empty(len(at)), fit_workspace(len(x)), small_system()
+    for j in range(len(at)):
+        out[j] = weighted_fit(x, y, k[j], at[j], degree, derivative, work, system)
+    return out
