@@ -1,0 +1,2 @@
+from .linear import WLSFit as WLSFit
+from .linear import wls as wls

@@ -230,7 +230,7 @@ def _orthogonalize(
         centre[j] = 0.0
         for k in range(p + 1):
             factor[j, k] = 0.0
-    used = _load(X, y, w, n - n, n, centre, columns, weights)
+    used = _load(X, y, w, n - n, n, centre, columns, weights)  # a literal 0 would be compiled separately
     finite = used >= 0
     for j in range(p + 1):
         for i in range(n):

@@ -7,7 +7,6 @@ sandwich is as well conditioned as the residuals allow, whatever X is like.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import kernel
 from mcstudy.stats.arrays import Floats
@@ -53,20 +52,24 @@ def sandwich_root(
     centre: Floats,
     inverse: Floats,
     power: int,
-    clusters: NDArray[np.intp],
+    clusters: Floats,
     panel: Floats,
     line: Floats,
     meat: Floats,
     root: Floats,
+    isolated: Floats,
 ) -> int:
     """Fill `root` so that root'root is the robust covariance of the centred coefficients.
 
     Squared residuals are divided by (1 - leverage) ** `power`: 0 for HC0, 1 for HC2, 2 for HC3. If
     `clusters` is not empty, it numbers each row's cluster from 0, and the result is CR0.
-    Returns the number of rows left out for having leverage 1, or of clusters with a positive weight.
+    Returns the number of clusters with a positive weight, or of rows left out for having leverage 1.
+    `isolated` gets a generic combination of those rows' q: a coefficient rests on them if its column
+    of M is not orthogonal to it.
     """
     n, p = X.shape
     for j in range(p):
+        isolated[j] = 0.0
         for k in range(p):
             meat[j, k] = 0.0
     found = 0
@@ -76,20 +79,25 @@ def sandwich_root(
         count, errors, given = min(n - start, PANEL_ROWS), residuals[start:], w[start:]
         load_panel(X, start, count, centre, panel)
         rotate_panel(inverse, count, panel, line)
+        before = found
         for i in range(count):
             weight = given[i] if len(w) else 1.0
             left = 1.0 - weight * panel[p, i] if power else 1.0
             found += left < 1 - FULL
             square = (weight * errors[i]) ** 2 / (left * left if power == 2 else left)
-            line[i] = 0.0 if left < 1 - FULL else square
+            line[i] = square if left >= 1 - FULL and weight > 0 else 0.0
+        for i in range(count if found > before else 0):
+            if panel[p, i] * (given[i] if len(w) else 1.0) > FULL:
+                for j in range(p):
+                    isolated[j] += panel[j, i] * (2 + math.cos(start + i)) / math.sqrt(panel[p, i])
         add_gram(panel, p, count, line, meat)
     cholesky(meat, p, 1e-15)
     for k in range(p):
         for j in range(p):
-            line_of_root = 0.0
+            total = 0.0
             for i in range(max(j, k), p):
-                line_of_root += meat[i, k] * inverse[i, j]
-            root[k, j] = line_of_root
+                total += meat[i, k] * inverse[i, j]
+            root[k, j] = total
     return found
 
 
@@ -100,7 +108,7 @@ def _cluster_meat(
     residuals: Floats,
     centre: Floats,
     inverse: Floats,
-    clusters: NDArray[np.intp],
+    clusters: Floats,
     panel: Floats,
     line: Floats,
     meat: Floats,
@@ -108,10 +116,10 @@ def _cluster_meat(
     n, p = X.shape
     groups = 0
     for i in range(n):
-        groups = max(groups, clusters[i] + 1)
+        groups = max(groups, int(clusters[i]) + 1)
     scores, present = np.zeros((groups, p)), np.zeros(groups)
     for i in range(n):
-        weight, group = w[i] if len(w) else 1.0, clusters[i]
+        weight, group = w[i] if len(w) else 1.0, int(clusters[i])
         if weight > 0:
             present[group] = 1.0
             for j in range(p):

@@ -1,0 +1,174 @@
+"""What linear and generalised linear fits share: coefficients, their inference and their table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from mcstudy.stats.arrays import Floats, as_floats, require
+from mcstudy.stats.regression.inference import Test, critical_value, two_sided_p, wald_test
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mcstudy.stats.regression.coding import Coding
+
+# Kernels return the small parts of a fit in two arrays, because an array for each would cost more than
+# the fit. These are the columns of `_totals`...
+STATUS, N, RANK, INTERCEPT, DF, DISPERSION, DEVIANCE, EXPLAINED, ITERATIONS, TOTALS = range(10)
+# ...and the rows of `_basis`, with the terms of `core.Workspace`. Rows from INVERSE on hold M.
+CENTRE, CENTRED_COEF, INVERSE = range(3)
+
+
+class Prediction(NamedTuple):
+    estimate: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """In a block, every attribute has the block's leading axes."""
+
+    coef: Floats
+    se: Floats
+    fitted: Floats
+    residuals: Floats
+    cov: str
+    _totals: Floats
+    _basis: Floats
+    _sandwich: Floats | None  # root'root is the robust covariance of the centred coefficients
+    _design: Floats
+    _weights: Floats | None
+    _names: tuple[str, ...] | None
+    _coding: Coding | None
+
+    _FOOTER: ClassVar[tuple[str, ...]]
+
+    def _total(self, column: int) -> Any:
+        return self._totals[..., column][()]
+
+    @property
+    def status(self) -> Any:
+        """0, or another code from `mcstudy.stats.regression.status`."""
+        return self._total(STATUS).astype(int)
+
+    @property
+    def n(self) -> Any:
+        """The rows used: complete, and of positive weight."""
+        return self._total(N).astype(int)
+
+    @property
+    def rank(self) -> Any:
+        return self._total(RANK).astype(int)
+
+    @property
+    def df_resid(self) -> Any:
+        return self.n - self.rank
+
+    @property
+    def df(self) -> Any:
+        """The degrees of freedom of tests and intervals; infinite where they are normal."""
+        return self._total(DF)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._names or tuple(f"x{j}" for j in range(self.coef.shape[-1]))
+
+    @property
+    def statistic(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.coef / self.se
+
+    @property
+    def p_value(self) -> Floats:
+        return two_sided_p(self.statistic, self._totals[..., DF, None])
+
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Lower and upper Wald limits for the coefficients."""
+        margin = critical_value(level, self._totals[..., DF, None]) * self.se
+        return self.coef - margin, self.coef + margin
+
+    @property
+    def vcov(self) -> Floats:
+        root = self._spread(np.eye(self.coef.shape[-1]))
+        unknown = np.isnan(self.se)
+        return np.where(unknown[..., None] | unknown[..., None, :], np.nan, root @ root.mT)
+
+    def wald(self, restrictions: Any, values: Any = 0.0) -> Test:
+        """Test `restrictions @ coef = values` with the fit's covariance, against chi-square.
+
+        `restrictions` is a matrix with a row for each, or the names of the coefficients to test.
+        """
+        named = [restrictions] if isinstance(restrictions, str) else restrictions
+        if isinstance(named, Sequence) and named and all(isinstance(name, str) for name in named):
+            if unknown := [name for name in named if name not in self.names]:
+                raise ValueError(f"no coefficient is named {unknown[0]!r}; there are {', '.join(self.names)}")
+            restrictions = np.eye(len(self.names))[[self.names.index(name) for name in named]]
+        matrix = self._checked_rows("restrictions", np.atleast_2d(restrictions))
+        values = as_floats("values", values)
+        require("values", values, np.isfinite(values), "finite")
+        if values.shape[-1:] not in ((), (1,), matrix.shape[-2:-1]):
+            raise ValueError(f"there are {matrix.shape[-2]} restrictions, but {values.shape[-1]} values")
+        undefined = ((matrix != 0) & np.isnan(self.se)[..., None, :]).any(axis=-1)
+        gap = np.where(undefined, np.nan, self._linear(matrix) - values)
+        return wald_test(gap, self._spread(matrix), matrix.shape[-2])
+
+    def _checked_rows(self, name: str, rows: Any) -> Floats:
+        rows, p = as_floats(name, rows), self.coef.shape[-1]
+        if rows.ndim < 2 or rows.shape[-1] != p:
+            raise ValueError(f"{name} needs rows of {p} columns, but has shape {rows.shape}")
+        if rows.ndim == 2:
+            require(name, rows, np.isfinite(rows), "finite")
+        return rows
+
+    def _new_rows(self, data: Any) -> Floats:
+        if self._coding and (hasattr(data, "columns") or hasattr(data, "keys")):
+            data = self._coding.matrix(data)
+        elif self._names and hasattr(data, "columns"):
+            labels = {str(label): label for label in data.columns}
+            if absent := [name for name in self._names if name not in labels]:
+                raise ValueError(f"X has no column {absent[0]!r}")
+            data = data[[labels[name] for name in self._names]]
+        return self._checked_rows("X", data)
+
+    def _centred(self, rows: Floats) -> Floats:
+        is_intercept = np.arange(rows.shape[-1]) == self._totals[..., INTERCEPT, None]
+        return rows - (rows @ is_intercept[..., None]) * self._basis[..., CENTRE, None, :]
+
+    def _linear(self, rows: Floats) -> Floats:
+        """rows @ coef without cancellation, and with 0 for an aliased coefficient."""
+        return (self._centred(rows) @ self._basis[..., CENTRED_COEF, :, None])[..., 0]
+
+    def _spread(self, rows: Floats) -> Floats:
+        """S, where SS' is the covariance of rows @ coef."""
+        if self._sandwich is not None:
+            return self._centred(rows) @ self._sandwich.mT
+        scale = np.sqrt(self._totals[..., DISPERSION, None, None])
+        return self._centred(rows) @ self._basis[..., INVERSE:, :].mT * scale
+
+    def _linear_se(self, rows: Floats) -> Floats:
+        unknown = np.isnan(self.se) & ~np.isnan(self.coef)
+        undefined = ((rows != 0) & unknown[..., None, :]).any(axis=-1)
+        return np.where(undefined, np.nan, np.sqrt(np.square(self._spread(rows)).sum(axis=-1)))
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """A row for each coefficient of one fit."""
+        import pandas as pd
+
+        if self.coef.ndim > 1:
+            raise ValueError(f"a table shows one fit, but this is a block of shape {self.coef.shape[:-1]}")
+        lower, upper = self.interval(level)
+        columns = {"estimate": self.coef, "se": self.se, "statistic": self.statistic, "p_value": self.p_value}
+        return pd.DataFrame({**columns, "lower": lower, "upper": upper}, index=pd.Index(self.names))
+
+    def __repr__(self) -> str:
+        if self.coef.ndim > 1:
+            return f"<{type(self).__name__} block {self.coef.shape[:-1]}: {', '.join(self.names)}>"
+        values = ((name, getattr(self, name)) for name in self._FOOTER)
+        footer = ", ".join(f"{name} {v:.6g}" if isinstance(v, float) else f"{name} {v}" for name, v in values)
+        return f"{self.table().to_string(float_format='{:.5g}'.format)}\n{footer}"

@@ -1,0 +1,137 @@
+"""Checking a regression's arguments, and explaining a fit that went wrong."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.stats.arrays import Floats, as_block, as_floats, one_of, require
+from mcstudy.stats.regression import status as codes
+
+if TYPE_CHECKING:
+    from mcstudy.stats.regression.coding import Coding
+
+ABSENT = as_floats("", np.empty((1, 0)))  # what kernels take for an optional vector that was not given
+MAX_COLUMNS = 5000
+
+_CAVEATS = {
+    codes.NO_RESIDUAL_DF: "no degrees of freedom are left to estimate the variance: standard errors are NaN",
+    codes.FULL_LEVERAGE: "a row has leverage 1: standard errors of the coefficients that rest on it are NaN",
+    codes.NOT_CONVERGED: "the fit did not converge; raise max_iterations or simplify the model",
+    codes.SEPARATED: "the data are separated: some coefficients have no finite estimate",
+}
+
+
+class Problem(NamedTuple):
+    """A regression's arrays, each with one leading axis as from `as_block`."""
+
+    leading: tuple[int, ...]
+    X: Floats
+    y: Floats
+    vectors: dict[str, Floats]  # those of weights, offset, trials and cluster that were given
+    dropped: NDArray[np.bool_] | None  # a block's incomplete rows, which have been given weight 0
+    names: tuple[str, ...] | None
+    coding: Coding | None
+
+    def shaped(self, array: Any) -> Any:
+        """`array` with the block's leading axes in place of its first."""
+        if not self.leading:
+            return array[0]
+        if len(array) == 1:
+            return np.broadcast_to(array[0], self.leading + array.shape[1:])
+        return array.reshape(self.leading + array.shape[1:])
+
+
+def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
+    """From arrays, or from a formula `X` and a table `y`, whose columns `given` may then name."""
+    drop = missing != "raise" and one_of("missing", missing, ("raise", "drop")) == "drop"
+    given = {name: value for name, value in given.items() if value is not None}
+    names = coding = None
+    if isinstance(X, str):
+        from mcstudy.stats.regression.formulas import design_from
+
+        X, y, given, coding = design_from(X, y, given, drop)
+        names = coding.names
+    elif type(X) is not np.ndarray:
+        _check_alignment(X, y=y, **given)
+        names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
+    if "cluster" in given:
+        given["cluster"] = number_clusters(given["cluster"])
+    leading, (X, y, *rest) = as_block(X=(X, 2), y=(y, 1), **{name: (v, 1) for name, v in given.items()})
+    vectors = dict(zip(given, rest, strict=True))
+    _, n, p = X.shape
+    if not (n and 0 < p <= MAX_COLUMNS):
+        raise ValueError(f"X needs a row and 1 to {MAX_COLUMNS} columns, but has {n} rows and {p} columns")
+    for name, vector in (("y", y), *vectors.items()):
+        if vector.shape[1] != n:
+            hint = "; a column vector must be flattened" if vector.shape[1] == 1 else ""
+            raise ValueError(f"X has {n} rows, but {name} has {vector.shape[1]} along its last axis{hint}")
+    problem = Problem(leading, X, y, vectors, None, names, coding)
+    return _complete_rows(problem) if drop else problem
+
+
+def _check_alignment(X: Any, **vectors: Any) -> None:
+    """Rows are paired by position, which pandas objects in different orders would make wrong."""
+    for name, vector in vectors.items():
+        indexed = hasattr(X, "iloc") and hasattr(vector, "iloc") and len(X) == len(vector)
+        if indexed and not X.index.equals(vector.index):
+            raise ValueError(f"X and {name} have different indexes; align them, or pass arrays")
+
+
+def number_clusters(labels: Any) -> Floats:
+    """Labels of any type as numbers from 0 within each data set; NaN where one is missing."""
+    labels = np.asarray(labels)
+    if labels.ndim == 0:
+        raise ValueError(f"cluster must hold a label for each row, not {labels.item()!r}")
+    if labels.dtype.kind in "iub" and labels.size and labels.min() >= 0 and labels.max() <= labels.shape[-1]:
+        return labels.astype(float)
+    import pandas as pd
+
+    found = pd.factorize(labels.ravel())[0].reshape(labels.shape)
+    numbers = found
+    if found.ndim > 1:
+        order, numbers = np.argsort(found, axis=-1), np.empty_like(found)
+        ordered = np.take_along_axis(found, order, -1)
+        np.put_along_axis(numbers, order, (np.diff(ordered, prepend=ordered[..., :1]) > 0).cumsum(-1), -1)
+    return np.where(found < 0, np.nan, numbers)
+
+
+def _complete_rows(problem: Problem) -> Problem:
+    X, y, vectors = problem.X, problem.y, problem.vectors
+    dropped = np.isnan(X).any(axis=-1)
+    for vector in (y, *vectors.values()):
+        dropped = dropped | np.isnan(vector)
+    if not dropped.any():
+        return problem
+    if problem.leading:
+        vectors = {**vectors, "weights": np.where(dropped, 0.0, vectors.get("weights", 1.0))}
+        arrays = [np.where(np.isnan(array), 1.0, array) for array in (X, y, *vectors.values())]
+    elif dropped.all():
+        raise ValueError("no row is complete")
+    else:
+        arrays = [array[:, ~dropped[0]] for array in (X, y, *vectors.values())]
+    X, y, *rest = (as_floats("", array) for array in arrays)
+    vectors = dict(zip(vectors, rest, strict=True))
+    return problem._replace(X=X, y=y, vectors=vectors, dropped=dropped if problem.leading else None)
+
+
+def report(problem: Problem, status: float) -> None:
+    """Raise or warn for the status of a single data set."""
+    if status in _CAVEATS:
+        warnings.warn(_CAVEATS[int(status)], RuntimeWarning, stacklevel=3)
+        return
+    X, finite = problem.X[0], "finite (missing='drop' leaves out rows with NaN)"
+    for name, column in zip(problem.names or (), X.T, strict=False):
+        require(name, column, np.isfinite(column), finite)
+    require("X", X, np.isfinite(X), finite)
+    for name, (values,) in {"y": problem.y, **problem.vectors}.items():
+        require(name, values, np.isfinite(values), finite)
+        if name in ("weights", "trials"):
+            require(name, values, values >= 0, "0 or more")
+    if status == codes.NO_ROWS:
+        raise ValueError("no row has a positive weight")
+    if status == codes.OUT_OF_RANGE:
+        raise ValueError("a weighted column of X, or y, lies outside 1e-150 to 1e140 in size; rescale it")

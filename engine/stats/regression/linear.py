@@ -1,0 +1,229 @@
+"""Weighted least squares."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.threads import in_threads
+from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
+from mcstudy.stats.regression import fits
+from mcstudy.stats.regression.core import fit_into, standard_errors, workspace
+from mcstudy.stats.regression.fits import Fit, Prediction
+from mcstudy.stats.regression.inference import critical_value
+from mcstudy.stats.regression.inputs import ABSENT, read_problem, report
+from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
+from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
+
+
+def wls(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    cov: str | None = None,
+    *,
+    cluster: Any = None,
+    missing: str = "raise",
+) -> "WLSFit":
+    """Minimise Σ weights (y - X coef)², for X of shape (..., n, p) and y of shape (..., n).
+
+    X is used as given, so add a column of ones for an intercept; or pass a formula and a table, as in
+    `wls("y ~ a * b", frame, weights="w")`. Weights are inverse variances, and a row of weight 0 counts
+    as deleted. A column that depends on earlier ones gets a NaN coefficient, as in R.
+
+    `cov` is "classical" (the default) or "HC0" to "HC3"; with `cluster` labels, "CR1" (the default) or
+    "CR0". `missing="drop"` leaves out incomplete rows.
+    """
+    cov = covariance_name(cov, cluster is not None)
+    problem = read_problem(X, y, missing, weights=weights, cluster=cluster)
+    leading, X, y, vectors, dropped, names, coding = problem
+    rows, (_, n, p), w = math.prod(leading), X.shape, vectors.get("weights", ABSENT)
+    coef, se, basis = np.empty((rows, p)), np.empty((rows, p)), np.empty((rows, fits.INVERSE + p, p))
+    fitted, residuals, totals = np.empty((rows, n)), np.empty((rows, n)), np.empty((rows, fits.TOTALS))
+    arrays = (X, y, w, coef, se, fitted, residuals, totals, basis)
+    if rows == 1:
+        _fit_rows(0, 1, *arrays)
+    else:
+        in_threads(lambda start, stop: _fit_rows(start, stop, *arrays), rows, 100 + n * p * (0.5 + 0.03 * p))
+    shaped, roots = problem.shaped, None
+    if cov != "classical":
+        clusters = vectors.get("cluster", ABSENT)
+        roots = shaped(make_robust(cov, X, w, clusters, residuals, basis, coef, se, totals))
+    if not leading and totals[0, fits.STATUS]:
+        report(problem, totals[0, fits.STATUS])
+    if dropped is not None:
+        dropped = np.broadcast_to(dropped, fitted.shape)
+        fitted[dropped] = residuals[dropped] = np.nan
+    return WLSFit(
+        shaped(coef),
+        shaped(se),
+        shaped(fitted),
+        shaped(residuals),
+        cov,
+        shaped(totals),
+        shaped(basis),
+        roots,
+        shaped(X),
+        None if w is ABSENT else shaped(w),
+        names,
+        coding,
+    )
+
+
+@kernel
+def _fit_rows(
+    start: int,
+    stop: int,
+    X: Floats,
+    y: Floats,
+    w: Floats,
+    coef: Floats,
+    se: Floats,
+    fitted: Floats,
+    residuals: Floats,
+    totals: Floats,
+    basis: Floats,
+) -> None:
+    _, n, p = X.shape
+    space = workspace(n, p)
+    centre, factor, inverse, centred_coef = space[:4]
+    for r in range(start, stop):
+        response = row(y, r)
+        status, used, rank, intercept, rss = fit_into(
+            row(X, r), response, row(w, r), space, coef[r], residuals[r]
+        )
+        variance = rss / (used - rank) if used > rank else np.nan
+        standard_errors(inverse, centre, intercept, variance, coef[r], se[r])
+        for i in range(n):
+            fitted[r, i] = response[i] - residuals[r, i]
+        for j in range(p):
+            basis[r, fits.CENTRE, j] = centre[j]
+            basis[r, fits.CENTRED_COEF, j] = centred_coef[j] + (centre[p] if j == intercept else 0.0)
+            for k in range(p):
+                basis[r, fits.INVERSE + j, k] = inverse[j, k] if status == OK else np.nan
+        totals[r, fits.STATUS] = NO_RESIDUAL_DF if status == OK and used == rank else status
+        totals[r, fits.N], totals[r, fits.RANK], totals[r, fits.INTERCEPT] = used, rank, intercept
+        totals[r, fits.DF], totals[r, fits.DISPERSION], totals[r, fits.DEVIANCE] = used - rank, variance, rss
+        totals[r, fits.EXPLAINED] = _explained(factor, intercept) if status == OK else np.nan
+        totals[r, fits.ITERATIONS] = 1
+
+
+@kernel
+def _explained(factor: Floats, intercept: int) -> float:
+    """The fit's sum of squares about its mean, or about 0 without an intercept."""
+    p, along, norm, total = len(factor) - 1, 0.0, 0.0, 0.0
+    for k in range(intercept + 1):
+        along += factor[p, k] * factor[intercept, k]
+        norm += factor[intercept, k] * factor[intercept, k]
+    for k in range(p):
+        part = factor[p, k] - (along / norm * factor[intercept, k] if k <= intercept else 0.0)
+        total += part * part
+    return total
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WLSFit(Fit):
+    """The result of `wls`. It keeps X and the weights by reference, for `leverage` and its like."""
+
+    _FOOTER = ("n", "df_resid", "sigma2", "r2", "aic", "cov")
+
+    @property
+    def rss(self) -> Any:
+        return self._total(fits.DEVIANCE)
+
+    @property
+    def sigma2(self) -> Any:
+        return self._total(fits.DISPERSION)
+
+    @property
+    def r2(self) -> Any:
+        """About the mean if X has a column of ones, else about 0."""
+        with np.errstate(invalid="ignore"):
+            return self._total(fits.EXPLAINED) / (self._total(fits.EXPLAINED) + self.rss)
+
+    @property
+    def _df_model(self) -> Any:
+        return self.rank - (self._total(fits.INTERCEPT) >= 0)
+
+    @property
+    def adj_r2(self) -> Any:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 1 - (1 - self.r2) * (self.df_resid + self._df_model) / self.df_resid
+
+    @property
+    def f(self) -> Any:
+        """The classical F statistic for all coefficients but the intercept, whatever `cov` is."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            df = np.where(self._df_model > 0, self._df_model, np.nan)
+            return self._total(fits.EXPLAINED) / df / self.sigma2
+
+    @property
+    def f_p_value(self) -> Any:
+        from scipy.special import fdtrc
+
+        return fdtrc(self._df_model, self.df_resid, self.f)
+
+    @property
+    def loglik(self) -> Any:
+        n, w = self._total(fits.N), self._weights
+        log_weights = 0.0 if w is None else np.log(np.where(w > 0, w, 1.0)).sum(axis=-1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return (log_weights - n * (np.log(2 * np.pi * self.rss / n) + 1)) / 2
+
+    @property
+    def aic(self) -> Any:
+        return -2 * self.loglik + 2 * (self.rank + 1)
+
+    @property
+    def bic(self) -> Any:
+        return -2 * self.loglik + np.log(np.maximum(self.n, 1)) * (self.rank + 1)
+
+    @property
+    def leverage(self) -> Floats:
+        return leverages(self._design, self._weights, self._basis, self.rank)
+
+    @property
+    def loo_residuals(self) -> Floats:
+        """Each row's error when it is left out of the fit; NaN where its leverage is 1."""
+        left = 1 - self.leverage
+        return self.residuals / np.where(left > 0, left, np.nan)
+
+    @property
+    def press(self) -> Any:
+        w = 1.0 if self._weights is None else self._weights
+        return np.where(w == 0, 0.0, w * np.square(self.loo_residuals)).sum(axis=-1)
+
+    @property
+    def fisher_information(self) -> Floats:
+        """For (coef, log σ²), at the maximum-likelihood σ² = rss / n."""
+        X, p = self._design, self.coef.shape[-1]
+        information = np.zeros((*self.coef.shape[:-1], p + 1, p + 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            weighted = X.mT if self._weights is None else X.mT * self._weights[..., None, :]
+            information[..., :p, :p] = weighted @ X * np.asarray(self.n / self.rss)[..., None, None]
+        information[..., p, p] = self.n / 2
+        return information
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted mean at new rows (..., m, p), or at a new table's rows after a formula."""
+        return self._linear(self._new_rows(X))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "confidence", weights: Any = None
+    ) -> Prediction:
+        """Limits for the mean or, with `kind="prediction"`, for a new y of variance σ² / `weights`."""
+        rows = self._new_rows(X)
+        estimate, se = self._linear(rows), self._linear_se(rows)
+        if one_of("kind", kind, ("confidence", "prediction")) == "prediction":
+            if weights is None and self._weights is not None:
+                raise ValueError("a weighted fit's prediction interval needs the new rows' weights")
+            given = X[weights] if isinstance(weights, str) else 1.0 if weights is None else weights
+            weights = as_floats("weights", given)
+            require("weights", weights, weights > 0, "positive")
+            if weights.shape[-1:] not in ((), (1,), se.shape[-1:]):
+                raise ValueError(f"X has {se.shape[-1]} rows, but weights has {weights.shape[-1]}")
+            se = np.sqrt(se * se + self._totals[..., fits.DISPERSION, None] / weights)
+        margin = critical_value(level, self._totals[..., fits.DF, None]) * se
+        return Prediction(estimate, se, estimate - margin, estimate + margin)
