@@ -1,0 +1,152 @@
+"""The mean of y at each value of a discrete x."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.threads import in_threads
+from mcstudy.stats.arrays import Floats, as_floats, require, row
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample, count_below, is_valid, weight_of
+
+
+@dataclass(frozen=True)
+class StratumMeans:
+    """Each field but `status` has a last axis over the `strata`.
+
+    `count` is the number of positive weights, and `share` the fraction of all observations, whatever
+    their weight. `mean` is NaN where the count is 0, and `se` where it is under 2.
+    """
+
+    strata: NDArray[Any]
+    mean: Floats
+    se: Floats
+    count: Floats
+    share: Floats
+    status: Any
+
+    @property
+    def standardized(self) -> Any:
+        """Σ share · mean: the mean of y over the sample's own distribution of x."""
+        return np.where(self.share == 0, 0.0, self.share * self.mean).sum(axis=-1)
+
+    def predict(self, at: ArrayLike) -> Any:
+        """The mean of the stratum that each value of `at` names; all data sets share `at`."""
+        if not self.strata.size:
+            return np.empty(self.mean.shape[:-1] + np.shape(at))
+        return self.mean[..., _positions("at", at, self.strata[(0,) * (self.strata.ndim - 1)])][()]
+
+
+def stratum_means(
+    x: ArrayLike, y: ArrayLike, strata: ArrayLike | None = None, weights: ArrayLike | None = None
+) -> StratumMeans:
+    """The weighted mean of y within each stratum, with its standard error. x holds numbers or text.
+
+    `strata` lists the possible values of x. It defaults to those that occur, and so must be given when
+    x is a block, whose rows need not hold the same ones.
+
+    >>> stratum_means([0, 1, 1, 2], [5, 1, 2, 7]).mean
+    array([5. , 1.5, 7. ])
+    """
+    values = np.asarray(x)
+    is_text = values.dtype.kind in "USO" and any(isinstance(value, (str, bytes)) for value in values.flat)
+    if is_text and values.dtype.kind == "O":
+        require("x", values, np.vectorize(isinstance)(values, str), "all text or all numbers")
+    elif not is_text:
+        values = as_floats("x", x)
+    if strata is not None:
+        labels = np.array(strata if is_text else as_floats("strata", strata))
+        if labels.ndim != 1 or not 0 < len(labels) == len(np.unique(labels[labels == labels])):
+            raise ValueError(f"strata must be a list of distinct values, not {strata!r}")
+    elif values.ndim > 1:
+        raise ValueError("strata must be given when x is a block: list the values that x can take")
+    else:
+        labels = np.unique(values)
+
+    sample = as_sample(_positions("x", values, labels) if is_text else values, y, weights)
+    codes = np.arange(float(len(labels))) if is_text else labels
+    order = codes.argsort()
+    ascending = codes[order]
+    out, status = np.empty((sample.rows, 4, len(labels))), np.empty(sample.rows, np.int8)
+
+    def work(start: int, stop: int) -> None:
+        _strata_rows(*sample[1:], ascending, order, out, status, start, stop)
+
+    in_threads(work, sample.rows, 4.0 * sample.n)
+    if not sample.leading and status[0] != OK:
+        sample.reject_bad_values()
+        _positions("x", values, labels)
+    mean, se, count, share = (sample.shaped(out[:, i], len(labels)) for i in range(4))
+    return StratumMeans(np.broadcast_to(labels, mean.shape), mean, se, count, share, sample.shaped(status))
+
+
+def _positions(name: str, values: ArrayLike, labels: NDArray[Any]) -> NDArray[np.intp]:
+    array, order = np.asarray(values), labels.argsort()
+    places = order[np.searchsorted(labels, array, sorter=order).clip(max=len(labels) - 1)]
+    require(name, array, np.asarray(labels[places] == array), "among the strata")
+    return places
+
+
+@inline
+def _stratum(strata: Floats, value: float) -> int:
+    """The index of `value` in sorted `strata`, or −1. Consecutive whole numbers need no search."""
+    guess = value - strata[0]
+    if 0.0 <= guess < len(strata) and strata[int(guess)] == value:
+        return int(guess)
+    place = count_below(strata, value)
+    return place if place < len(strata) and strata[place] == value else -1
+
+
+@kernel
+def stratum_sums(x: Floats, y: Floats, weights: Floats, strata: Floats, sums: Floats) -> bool:
+    """Fill a row of `sums` for each of the sorted `strata`; False for a bad value or an unknown x.
+
+    The columns: observations, positive weights, a level (the first y that counts), Σw, Σw(y − level)
+    and Σw(y − level)². Sums about a level keep their digits when y has a large offset.
+    """
+    for s in range(len(strata)):
+        for column in range(6):
+            sums[s, column] = 0.0
+    for i in range(len(x)):
+        s, weight = _stratum(strata, x[i]), weight_of(weights, i)
+        if s < 0 or not is_valid(x[i], y[i], weight):
+            return False
+        if sums[s, 1] == 0.0:
+            sums[s, 2] = y[i]
+        deviation = y[i] - sums[s, 2]
+        sums[s, 0] += 1.0
+        sums[s, 1] += weight > 0.0
+        sums[s, 3] += weight
+        sums[s, 4] += weight * deviation
+        sums[s, 5] += weight * deviation * deviation
+    return True
+
+
+@kernel
+def _strata_rows(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    strata: Floats,
+    places: Any,
+    out: Floats,
+    status: Any,
+    start: int,
+    stop: int,
+) -> None:
+    sums = np.empty((len(strata), 6))
+    for r in range(start, stop):
+        valid = stratum_sums(row(x, r), row(y, r), row(weights, r), strata, sums)
+        status[r], spoiler = (OK, 0.0) if valid else (BAD_VALUES, math.nan)
+        for s, place in enumerate(places):
+            count, mass, shift = sums[s, 1], sums[s, 3], sums[s, 4] / sums[s, 3]
+            squares = max(sums[s, 5] - shift * sums[s, 4], 0.0)
+            out[r, 0, place] = spoiler + sums[s, 2] + shift
+            out[r, 1, place] = spoiler + (
+                math.sqrt(squares / ((count - 1) * mass)) if count > 1 else math.nan
+            )
+            out[r, 2, place] = spoiler + count
+            out[r, 3, place] = spoiler + sums[s, 0] / x.shape[1]
