@@ -1,0 +1,12 @@
+from .catalogue import check_measure as check_measure
+from .catalogue import measure_names as measure_names
+from .comparisons import best as best
+from .comparisons import compare as compare
+from .description import Description as Description
+from .description import Message as Message
+from .description import StudyFunction as StudyFunction
+from .frames import FrameRows as FrameRows
+from .overview import Analysis as Analysis
+from .summaries import summarize as summarize
+from .tables import format_estimate as format_estimate
+from .tables import format_table as format_table

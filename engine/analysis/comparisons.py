@@ -1,0 +1,150 @@
+"""Differences between cells that saw the same data, and which cells cannot be told from the best."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcstudy.analysis import text
+from mcstudy.analysis.catalogue import RELATIVE_PRECISION, Measures, OneMeasure, resolve
+from mcstudy.analysis.frames import as_rows, label_codes
+from mcstudy.analysis.joint import evaluate
+from mcstudy.analysis.linearized import Floats, Integers
+from mcstudy.analysis.measures import Estimates, Measure
+from mcstudy.analysis.pairs import Reference, contest_columns, matched, reference_cells, variant_columns
+from mcstudy.analysis.quantities import Inference, Reader
+from mcstudy.analysis.summaries import estimate_all, tidy
+from mcstudy.analysis.user_measures import UserMeasure
+from mcstudy.rows import Rows
+
+_LOWEST = ("variance", "empirical_se", "mse", "rmse", "width", "failure_rate")
+_NEAREST_ZERO = ("bias", "median_bias", "relative_bias_pct", "relative_error_model_se_pct")
+
+
+def compare(
+    data: Rows | pd.DataFrame,
+    measures: Measures = "mse",
+    reference: Reference = None,
+    *,
+    level: float = 0.95,
+    null: float = 0.0,
+    **layout: Any,
+) -> pd.DataFrame:
+    """Each cell's measure minus that of the reference in its scenario, over the replications both have.
+
+    `reference` is a method's name, or values such as `{"method": "window", "h": 5}`. The result is shaped
+    like a summary, with the columns `reference`, and `lower` and `upper` for the Monte Carlo interval.
+    """
+    from scipy.special import stdtrit
+
+    reader = Reader(as_rows(data, **layout), Inference(level, null))
+    resolved = resolve(measures, reader.rows)
+    if isinstance(measures, Sequence) and "all" in measures:
+        resolved.pop(RELATIVE_PRECISION, None)
+    cells, references = reference_cells(reader.rows, reference)
+    if not len(cells):
+        raise ValueError(
+            "nothing to compare: no scenario has both the reference and another method or variant"
+        )
+    found, units = {}, []
+    for name, measure in resolved.items():
+        found[name], independent = _differences(reader, name, measure, cells, references)
+        units.append(independent)
+    labels = reader.rows.cells
+    names = text.settings(labels[variant_columns(reader.rows)].iloc[references])
+    table = tidy(labels.iloc[cells].assign(reference=names), found)
+    if table.empty:
+        raise ValueError(f"no pair of cells has rows that give {', '.join(resolved)}")
+    df = np.stack(units, axis=1)[np.stack([each.supported for each in found.values()], axis=1)] - 1
+    margin = stdtrit(df, (1 + level) / 2) * table["mcse"]
+    return table.assign(lower=table["value"] - margin, upper=table["value"] + margin)
+
+
+def best(
+    data: Rows | pd.DataFrame,
+    measure: OneMeasure = "mse",
+    goal: str | float | None = None,
+    *,
+    level: float = 0.95,
+    null: float = 0.0,
+    **layout: Any,
+) -> pd.DataFrame:
+    """The cells of each scenario and target, best first, with a `verdict`: best, tied or worse.
+
+    `goal` is "min", "max" or a number to be near; most measures have a default. `gap` is how much further
+    from the goal a cell is than the best, paired by replication. A cell is worse if its gap passes a
+    one-sided t test with Bonferroni's correction, so the true best is kept with probability `level` or more.
+    """
+    from scipy.special import stdtrit
+
+    reader = Reader(as_rows(data, **layout), Inference(level, null))
+    resolved = resolve(measure, reader.rows)
+    if len(resolved) != 1:
+        raise ValueError(f"best ranks by one measure; got {', '.join(resolved)}")
+    ((name, chosen),) = resolved.items()
+    goal = _checked_goal(name, goal, level)
+    found = estimate_all(reader, resolved)[name]
+    ranked = np.flatnonzero(found.supported)
+    if not len(ranked):
+        raise ValueError(f"no row gives {name}; choose another measure")
+    contests = label_codes(reader.rows.cells, contest_columns(reader.rows))
+    loss = _direction(found.value, goal) * (found.value - (0 if isinstance(goal, str) else goal))
+    ranked = ranked[np.lexsort((loss[ranked], contests[ranked]))]
+    _, first, sizes = np.unique(contests[ranked], return_index=True, return_counts=True)
+    winners = np.repeat(ranked[first], sizes)
+    others = ranked != winners
+    gaps, units = _differences(reader, name, chosen, ranked[others], winners[others], goal)
+    critical = stdtrit(units - 1, 1 - (1 - level) / (np.repeat(sizes, sizes)[others] - 1))
+    verdict, gap, gap_mcse = np.full(len(ranked), "best", "U5"), np.zeros(len(ranked)), np.zeros(len(ranked))
+    verdict[others] = np.where((gaps.value > critical * gaps.mcse) | (gaps.value == np.inf), "worse", "tied")
+    gap[others], gap_mcse[others] = gaps.value, gaps.mcse
+    in_order = Estimates(found.value[ranked], found.mcse[ranked], found.count[ranked])
+    table = tidy(reader.rows.cells.iloc[ranked].assign(verdict=verdict), {name: in_order})
+    return table.assign(gap=gap, gap_mcse=gap_mcse)
+
+
+def _checked_goal(measure: str, goal: str | float | None, level: float) -> str | float:
+    defaults: dict[str, str | float] = {
+        "coverage": level,
+        "bias_eliminated_coverage": level,
+        "rejection": "max",
+    }
+    defaults |= dict.fromkeys(_LOWEST, "min") | dict.fromkeys(_NEAREST_ZERO, 0.0)
+    goal = defaults.get(measure) if goal is None else goal
+    if goal is None or not (goal in ("min", "max") or (isinstance(goal, Real) and np.isfinite(goal))):
+        raise ValueError(
+            f"say what is best for {measure}: goal must be 'min', 'max' or a number; got {goal!r}"
+        )
+    return goal
+
+
+def _direction(value: Floats, goal: str | float) -> Floats:
+    """+1 where a larger value is worse, −1 where it is better."""
+    if isinstance(goal, str):
+        return np.full(len(value), 1.0 if goal == "min" else -1.0)
+    return np.where(value >= goal, 1.0, -1.0)
+
+
+@np.errstate(all="ignore")
+def _differences(
+    reader: Reader,
+    name: str,
+    measure: Measure | UserMeasure,
+    cells: Integers,
+    references: Integers,
+    goal: str | float = "min",
+) -> tuple[Estimates, Floats]:
+    """The differences in distance from `goal`, and the number of independent draws behind each."""
+    if name == RELATIVE_PRECISION:
+        raise ValueError(f"{name} is already a comparison: ask the summary for it, or compare variance")
+    found, units = Estimates.empty(len(cells)), np.zeros(len(cells))
+    origin = 0.0 if isinstance(goal, str) else goal
+    for pairs, sides in matched(reader, measure.columns, cells, references, failed=name == "failure_rate"):
+        joint = evaluate(measure, sides)
+        own, other = ((each - origin) * _direction(each.value, goal) for each in joint.estimates)
+        difference = own - other
+        found.put(pairs, difference.value, joint.moments.mcse(difference), joint.moments.count)
+        units[pairs] = joint.moments.units
+    return found, units

@@ -1,0 +1,222 @@
+"""A DataFrame of estimates, made here or elsewhere, as `Rows`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_numeric_dtype
+
+from mcstudy.analysis.linearized import Integers
+from mcstudy.analysis.runs import Runs, change_points
+from mcstudy.analysis.text import unknown
+from mcstudy.rows import (
+    IDENTITY_COLUMNS,
+    MEASURED_OUTPUTS,
+    MESSAGE_COLUMNS,
+    SUMMARY_COLUMNS,
+    TRUTH_COLUMNS,
+    Batch,
+    Rows,
+)
+
+_ROLES = IDENTITY_COLUMNS + MEASURED_OUTPUTS + TRUTH_COLUMNS + MESSAGE_COLUMNS
+_BATCH_ROWS = 1 << 18
+_SHORT_RUN = 8  # below this mean length, sorting a batch by cell pays
+
+
+def as_rows(data: Rows | pd.DataFrame, **layout: Any) -> Rows:
+    if isinstance(data, pd.DataFrame):
+        return FrameRows(data, **layout)
+    if not hasattr(data, "batches"):
+        raise TypeError(f"expected a pandas DataFrame of estimates; got {type(data).__name__}")
+    if layout:
+        raise TypeError(f"unexpected argument {next(iter(layout))!r}: only a DataFrame's layout can be given")
+    return data
+
+
+class FrameRows:
+    """One row for each estimate.
+
+    `by` names the parameter columns; the default is those left of `replication`, and all text columns.
+    `scenario` names those that decide the data; the default is those without nulls.
+    Other keywords say which column plays a role, or give it a constant: `estimate="b", truth=0.5`.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        by: str | Sequence[str] | None = None,
+        scenario: str | Sequence[str] | None = None,
+        **roles: str | float,
+    ) -> None:
+        self.frame = frame = _with_roles(frame, roles)
+        parameters = _default_parameters(frame) if by is None else _listed(by, frame, roles)
+        if clash := set(parameters) & set(SUMMARY_COLUMNS):
+            raise ValueError(f"rename the column {clash.pop()!r}: the summary has a column of that name")
+        labels = [*(name for name in parameters if name not in ("method", "target")), "method", "target"]
+        present = [name for name in labels if name in frame]
+        self._runs, self._seeds, first_rows = _find_runs(frame, present)
+        cells = frame[present].iloc[first_rows].reset_index(drop=True)
+        self.cells = cells.assign(**{name: None for name in labels if name not in frame})[labels]
+        complete = [name for name in labels[:-2] if cells[name].notna().all()]
+        self.scenario_parameters = complete if scenario is None else _listed(scenario, self.cells, roles)
+        self._values = _numeric_columns(frame.drop(columns=present))
+        self.columns = list(self._values)
+        self.failed = self._failures()
+        if by is None and set(self.columns) - set(_ROLES) and "error" not in frame:
+            self._refuse_pooled_parameters(present)
+
+    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+        numbered = Runs(np.arange(len(self._seeds)), self._runs.offsets)
+        for rows, piece in numbered.pieces(_BATCH_ROWS):
+            cells, seeds, offsets = self._runs.cells[piece.cells], self._seeds[piece.cells], piece.offsets
+            order: Any = slice(None)
+            if len(cells) * _SHORT_RUN > piece.size:
+                cells, seeds = piece.spread(cells), piece.spread(seeds)
+                order = np.argsort(cells.astype(np.min_scalar_type(len(self.cells))), kind="stable")
+                cells, seeds = cells[order], seeds[order]
+                offsets = change_points([cells, seeds])
+                cells, seeds = cells[offsets[:-1]], seeds[offsets[:-1]]
+            values = {name: self._values[name][rows][order] for name in columns}
+            yield Batch(
+                cells, seeds, offsets, values, None if self.failed is None else self.failed[rows][order]
+            )
+
+    def _failures(self) -> NDArray[np.bool_] | None:
+        """Rows with an error message, and rows that lack a finite estimate where their cell has some."""
+        failed = np.zeros(len(self.frame), bool)
+        if "error" in self.frame:
+            failed |= (self.frame["error"].notna() & (self.frame["error"] != "")).to_numpy(bool)
+        if "estimate" in self._values and not (finite := np.isfinite(self._values["estimate"])).all():
+            cells = self._runs.spread(self._runs.cells)
+            gives_estimates = np.bincount(cells, ~np.isnan(self._values["estimate"]))[cells] > 0
+            outputs = [v for name, v in self._values.items() if name not in IDENTITY_COLUMNS + TRUTH_COLUMNS]
+            empty = np.logical_and.reduce([np.isnan(values) for values in outputs])
+            failed |= ~finite & (gives_estimates | (empty & ("error" not in self.frame)))
+        return failed if failed.any() else None
+
+    def _refuse_pooled_parameters(self, labels: list[str]) -> None:
+        if self.frame.duplicated(
+            [*labels, *(n for n in ("seed", "group", "replication") if n in self.frame)]
+        ).any():
+            raise ValueError(
+                "a replication occurs twice in one cell; name the parameter columns with by=[...]"
+            )
+
+
+def _with_roles(frame: pd.DataFrame, roles: dict[str, str | float]) -> pd.DataFrame:
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise ValueError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
+    constants, columns = {}, {}
+    for role, given in roles.items():
+        if role not in _ROLES:
+            raise TypeError(unknown("argument", role, [*_ROLES, "by", "scenario"]))
+        if isinstance(given, Real):
+            constants[role] = float(given)
+        elif isinstance(given, str) and given in frame:
+            columns[given] = role
+        else:
+            raise ValueError(unknown(f"{role} column", given, frame.columns))
+    replaced = [role for role in roles if role in frame and role not in columns]
+    frame = frame.drop(columns=replaced).rename(columns=columns).assign(**constants)
+    if "error" in frame and is_numeric_dtype(frame["error"]) and frame["error"].notna().any():
+        raise ValueError("rename the numeric column 'error': that name is for the message of a failed row")
+    return frame
+
+
+def _listed(names: str | Sequence[str], frame: pd.DataFrame, roles: dict[str, Any]) -> list[str]:
+    renamed = {given: role for role, given in roles.items()}
+    listed = [renamed.get(name, name) for name in ([names] if isinstance(names, str) else names)]
+    for name in listed:
+        if name not in frame:
+            raise ValueError(unknown("column", name, frame.columns))
+    return list(dict.fromkeys(listed))
+
+
+def _default_parameters(frame: pd.DataFrame) -> list[str]:
+    others = [name for name in frame if name not in _ROLES]
+    numeric = [name for name in others if is_numeric_dtype(frame[name])]
+    if "replication" not in frame:
+        if numeric:
+            raise ValueError(
+                f"cannot tell whether {numeric[0]!r} is a parameter or an output: name the parameter columns "
+                "with by=[...], and the column of replication numbers, if any, with replication=..."
+            )
+        return others
+    left = set(frame.columns[: frame.columns.get_loc("replication")])
+    text_is_output = {"seed", *MESSAGE_COLUMNS} <= set(frame)  # as in a results folder
+    return [name for name in others if name in left or not (name in numeric or text_is_output)]
+
+
+def _numeric_columns(frame: pd.DataFrame) -> dict[str, NDArray[Any]]:
+    values = {}
+    for name, column in frame.items():
+        if name in ("replication", "group"):
+            values[name] = _numbers(column)
+        elif name in MEASURED_OUTPUTS + TRUTH_COLUMNS or (name not in _ROLES and is_numeric_dtype(column)):
+            try:
+                plain = column.dtype == np.float64
+                values[name] = column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan)
+            except (TypeError, ValueError) as problem:
+                raise ValueError(f"the column {name!r} must be numeric: {problem}") from None
+    if "group" in values and "replication" in values:  # replications may count afresh in each group
+        within = values["replication"]
+        values["replication"] = _numbers(pd.Series(values["group"] * (within.max(initial=0) + 1) + within))
+    if not set(values) - {*IDENTITY_COLUMNS, *TRUTH_COLUMNS} and "error" not in frame:
+        raise ValueError("no column holds results; say which holds the estimates, with estimate=...")
+    return values
+
+
+def _numbers(column: pd.Series) -> Integers:
+    """Labels as small non-negative integers; those that already are keep their value."""
+    if column.hasnans:
+        raise ValueError(f"the column {column.name!r} has missing values")
+    if column.dtype.kind in "iu" and len(column) and column.min() >= 0 and column.max() < 1 << 31:
+        return column.to_numpy(np.int64)
+    return pd.factorize(column)[0].astype(np.int64, copy=False)
+
+
+def _changes(column: pd.Series) -> NDArray[np.bool_]:
+    """Whether each row may differ from the one before. Far cheaper than hashing every row."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.codes
+    elif column.dtype == object:
+        column = pd.Series(pd.factorize(column)[0])
+    values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    differs = values[1:] != values[:-1]
+    if not isinstance(differs, np.ndarray):
+        differs = differs.to_numpy(bool, na_value=True)
+    null = pd.isna(values)
+    return differs & ~(null[1:] & null[:-1]) if null.any() else differs
+
+
+def _find_runs(frame: pd.DataFrame, labels: list[str]) -> tuple[Runs, Integers, Integers]:
+    """The runs, their seeds, and the first row of each cell. Cells are numbered as they appear."""
+    keys = list(dict.fromkeys([*labels, *(["seed"] if "seed" in frame else [])]))
+    changed = np.zeros(len(frame) + 1, bool)
+    changed[[0, -1]] = True
+    for name in keys:
+        changed[1:-1] |= _changes(frame[name])
+    offsets = changed.nonzero()[0]
+    heads = frame[keys].iloc[offsets[:-1]]
+    cells = label_codes(heads, labels)
+    seeds = _numbers(heads["seed"]) if "seed" in frame else np.zeros(len(cells), np.int64)
+    return Runs(cells, offsets), seeds, offsets[first_of_each(cells)]
+
+
+def label_codes(frame: pd.DataFrame, columns: Sequence[str]) -> Integers:
+    """Number the distinct combinations of `columns` in order of appearance. Nulls equal each other."""
+    if not columns:
+        return np.zeros(len(frame), np.int64)
+    return frame.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy(np.int64)
+
+
+def first_of_each(codes: Integers) -> Integers:
+    """Where each code first appears, given that they appear in order."""
+    return np.maximum.accumulate(codes).searchsorted(np.arange(codes.max(initial=-1) + 1))

@@ -1,0 +1,116 @@
+"""Whole cells in memory, a few at a time, for what a single pass cannot give."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.analysis.linearized import Floats, Integers
+from mcstudy.analysis.quantities import Chunk, Reader, Source, Unsupported
+from mcstudy.analysis.runs import Runs, ranges
+
+VALUES_IN_MEMORY = 1 << 24
+
+
+def cell_sizes(reader: Reader) -> Integers:
+    sizes = np.zeros(reader.cells, np.int64)
+    for chunk in reader.chunks([]):
+        np.add.at(sizes, chunk.runs.cells, chunk.runs.lengths)
+    return sizes
+
+
+def portions(sizes: Integers, limit: int) -> Iterator[slice]:
+    """Consecutive items whose sizes add up to at most `limit`, or a single larger item."""
+    ends, start = np.cumsum(sizes), 0
+    while start < len(sizes):
+        stop = max(int(ends.searchsorted(ends[start] - sizes[start] + limit, "right")), start + 1)
+        yield slice(start, stop)
+        start = stop
+
+
+def rows_in_memory(reader: Reader, columns: Sequence[str]) -> int:
+    return VALUES_IN_MEMORY // (1 + len({*columns, "group"} & {*reader.rows.columns}))
+
+
+def gather(reader: Reader, columns: Sequence[str], cells: Integers, sizes: Integers) -> Chunk:
+    """All rows of `cells` (ascending), one run for each. `sizes` is `cell_sizes(reader)`."""
+    runs = Runs.of_lengths(cells, sizes[cells])
+    free = np.full(reader.cells, -1)
+    free[runs.cells] = runs.starts
+    failed = np.zeros(runs.size, bool)
+    gathered: dict[str, NDArray[Any]] = {}
+    for chunk in reader.chunks(columns):
+        wanted = np.flatnonzero(free[chunk.runs.cells] >= 0)
+        if not len(wanted):
+            continue
+        wanted = wanted[np.argsort(chunk.runs.cells[wanted], kind="stable")]
+        lengths = chunk.runs.lengths[wanted]
+        own, first = np.unique(chunk.runs.cells[wanted], return_index=True)
+        added = np.add.reduceat(lengths, first)
+        source, destination = _indexer(chunk.runs.starts[wanted], lengths), _indexer(free[own], added)
+        free[own] += added
+        for name, values in chunk.columns.items():
+            if name not in gathered:
+                gathered[name] = np.full(runs.size, np.nan if values.dtype.kind == "f" else 0, values.dtype)
+            gathered[name][destination] = values[source]
+        if chunk.failed is not None:
+            failed[destination] = chunk.failed[source]
+    return Chunk(runs, gathered, failed, reader.inference)
+
+
+def _indexer(starts: Integers, lengths: Integers) -> slice | Integers:
+    ends = starts + lengths
+    return slice(starts[0], ends[-1]) if (starts[1:] == ends[:-1]).all() else ranges(starts, lengths)
+
+
+def whole_cells(reader: Reader, columns: Sequence[str], cells: Integers | None = None) -> Iterator[Chunk]:
+    """The rows that did not fail, in chunks that hold each of their cells whole."""
+    sizes = cell_sizes(reader)
+    cells = np.arange(reader.cells) if cells is None else np.unique(cells)
+    for portion in portions(sizes[cells], rows_in_memory(reader, columns)):
+        chunk = without_failed(gather(reader, columns, cells[portion], sizes))
+        if chunk.runs.size:
+            yield chunk
+
+
+def without_failed(chunk: Chunk) -> Chunk:
+    return chunk if chunk.failed is None else chunk.without(chunk.failed)
+
+
+def in_replication_order(chunk: Chunk) -> Chunk:
+    """Sort each cell's rows."""
+    numbers = chunk.columns["replication"]
+    descends = numbers[1:] < numbers[:-1]
+    descends[chunk.runs.starts[1:] - 1] = False
+    if not descends.any():
+        return chunk
+    order = np.empty(len(numbers), np.int64)
+    for rows in chunk.runs.slices():
+        order[rows] = numbers[rows].argsort(kind="stable") + rows.start
+    return chunk.take(order, chunk.runs)
+
+
+def first_supported(chunk: Chunk, alternatives: Sequence[Sequence[Source]]) -> list[Floats]:
+    """In each whole cell, the variables of the first alternative that it has a complete row for; else NaN."""
+    chosen = [np.full(chunk.runs.size, np.nan) for _ in alternatives[0]]
+    undecided = np.ones(len(chunk.runs.cells), bool)
+    for sources in alternatives:
+        try:
+            variables = [chunk[source] for source in sources]
+        except Unsupported:
+            continue
+        taken = undecided & (chunk.runs.sum(incomplete(variables, chunk.runs.size)) < chunk.runs.lengths)
+        if taken.all():
+            return variables
+        for whole, values in zip(chosen, variables, strict=True):
+            np.copyto(whole, values, where=chunk.runs.spread(taken))
+        undecided &= ~taken
+    return chosen
+
+
+def incomplete(variables: Sequence[Floats], size: int) -> NDArray[np.bool_]:
+    missing = np.zeros(size, bool)
+    for values in variables:
+        missing |= np.isnan(values)
+    return missing

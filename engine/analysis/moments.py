@@ -1,0 +1,204 @@
+"""Means and variances of a few variables in every cell, gathered in one pass, with their Monte Carlo errors.
+
+Each variable is centred on the first value seen in its cell. That value adds at least 1/n of its own
+square to the variance, so the power sums lose at most a factor n of accuracy, whatever the offset.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.analysis.linearized import Floats, Integers, Linearized, independent_error
+from mcstudy.analysis.runs import Runs, change_points
+
+Term = tuple[int, ...]  # a product of centred variables: (0, 0, 1) is x₀² x₁, and () is 1
+
+CACHED_ROWS = 1 << 15  # a few arrays of this length stay in the L2 cache
+_STORED_GROUPS = 1 << 19
+_FEWEST_POOLS = 32
+
+
+class Moments:
+    """Independent rows. A row counts if none of its variables is NaN."""
+
+    def __init__(self, cells: int, squared: Sequence[bool]) -> None:
+        self.cells = cells
+        self.centres = np.zeros((len(squared), cells))
+        self._seen = np.zeros(cells, bool)
+        self.sums: dict[Term, Floats] = defaultdict(lambda: np.zeros(cells))
+        self._squared = squared
+
+    @property
+    def count(self) -> Floats:
+        return self.sums[()]
+
+    @property
+    def units(self) -> Floats:
+        """How many independent draws each cell has."""
+        return self.count
+
+    def add(
+        self,
+        variables: Sequence[Floats],
+        runs: Runs,
+        skipped: NDArray[np.bool_] | None = None,
+        groups: Integers | None = None,
+    ) -> None:
+        """A variable with no axis stands for zeros, and costs nothing."""
+        present = {i: values for i, values in enumerate(variables) if values.ndim}
+        for values in present.values():
+            missing = np.isnan(values)
+            skipped = missing if skipped is None else skipped | missing
+        if skipped is not None and skipped.any():
+            if skipped.all():
+                return
+            kept, runs = ~skipped, runs.without(skipped)
+            present = {i: values[kept] for i, values in present.items()}
+            groups = None if groups is None else groups[kept]
+        self._accumulate(self._terms(present, runs), runs, groups)
+
+    def _terms(self, variables: Mapping[int, Floats], runs: Runs) -> dict[Term, Floats]:
+        new = ~self._seen[runs.cells]
+        if new.any():
+            self._seen[runs.cells] = True
+            for i, values in variables.items():
+                first = values[runs.starts[new]]
+                self.centres[i, runs.cells[new]] = np.where(np.isfinite(first), first, 0.0)
+        terms: dict[Term, Floats] = {}
+        for i, values in variables.items():
+            centres = self.centres[i, runs.cells]
+            centres = centres[0] if (centres == centres[0]).all() else runs.spread(centres)
+            if values[-1] != self.centres[i, runs.cells[-1]] or (values != centres).any():
+                terms[i,] = values - centres
+                if self._squared[i]:
+                    terms[i, i] = np.square(terms[i,])
+        return terms
+
+    def _accumulate(self, terms: dict[Term, Floats], runs: Runs, groups: Integers | None) -> None:
+        totals = {(): runs.lengths.astype(float)} | {term: runs.sum(values) for term, values in terms.items()}
+        product = np.empty(runs.size)
+        for a, b in combinations_with_replacement(terms, 2):
+            if (term := tuple(sorted(a + b))) not in totals:
+                totals[term] = runs.sum(np.multiply(terms[a], terms[b], out=product))
+        for term, total in totals.items():
+            np.add.at(self.sums[term], runs.cells, total)
+
+    def mean(self, term: Term) -> Floats:
+        return self.sums[term] / self.count
+
+    def variables(self) -> list[Variable]:
+        return [Variable(self, i) for i in range(len(self.centres))]
+
+    def mcse(self, estimate: Linearized, binomial: bool = False) -> Floats:
+        """With `binomial`, a share of independent rows gets exactly √(p(1 − p)/n)."""
+        slopes = {term: slope for term, slope in estimate.slopes.items() if isinstance(term, tuple)}
+        others = sum(slope**2 for name, slope in estimate.slopes.items() if isinstance(name, str))
+        variance = np.maximum(self._sampling_variance(slopes, binomial), 0) + others
+        return np.where(self.units > 1, np.sqrt(variance), np.nan)
+
+    def _sampling_variance(self, slopes: Mapping[Term, Floats | float], binomial: bool) -> Floats:
+        variance = np.zeros(self.cells)
+        for a, b in combinations_with_replacement(slopes, 2):
+            covariance = self.mean(tuple(sorted(a + b))) - self.mean(a) * self.mean(b)
+            variance += (1 if a == b else 2) * slopes[a] * slopes[b] * covariance
+        return variance / (self.count if binomial else self.count - 1)
+
+
+class GroupedMoments(Moments):
+    """Rows that are independent only between groups.
+
+    To bound memory, very many groups are pooled by their number's remainder. Pools of independent groups
+    are independent too, so the Monte Carlo SE stays valid.
+    """
+
+    def __init__(self, cells: int, squared: Sequence[bool]) -> None:
+        super().__init__(cells, squared)
+        self._pools = max(_STORED_GROUPS // max(cells, 1), _FEWEST_POOLS)
+        self._parts: list[tuple[Integers, dict[Term, Floats]]] = []
+        self._unmerged = 0
+
+    def _accumulate(self, terms: dict[Term, Floats], runs: Runs, groups: Integers | None) -> None:
+        assert groups is not None
+        cells = runs.spread(runs.cells)
+        offsets = change_points([cells, groups])
+        stretches = Runs(cells[offsets[:-1]], offsets)
+        totals = {(): stretches.lengths.astype(float)} | {t: stretches.sum(v) for t, v in terms.items()}
+        for term, total in totals.items():
+            np.add.at(self.sums[term], stretches.cells, total)
+        self._parts.append((stretches.cells * self._pools + groups[stretches.starts] % self._pools, totals))
+        self._unmerged += len(stretches.cells)
+        if self._unmerged > max(_STORED_GROUPS, len(self._parts[0][0])):
+            self._merged()
+
+    def _merged(self) -> tuple[Integers, dict[Term, Floats]]:
+        """The cell of each group, and the group's sums."""
+        if self._unmerged:
+            keys, where = np.unique(np.concatenate([keys for keys, _ in self._parts]), return_inverse=True)
+            totals = {}
+            for term in self.sums:
+                pieces = [part.pop(term, np.zeros(len(own))) for own, part in self._parts]
+                totals[term] = np.bincount(where, np.concatenate(pieces)).astype(float, copy=False)
+            self._parts, self._unmerged = [(keys, totals)], 0
+        keys, totals = self._parts[0] if self._parts else (np.zeros(0, np.int64), {(): np.zeros(0)})
+        return keys // self._pools, totals
+
+    @property
+    def units(self) -> Floats:
+        return np.bincount(self._merged()[0], minlength=self.cells).astype(float)
+
+    def _sampling_variance(self, slopes: Mapping[Term, Floats | float], binomial: bool) -> Floats:
+        cells, totals = self._merged()
+        influence = np.zeros(len(cells))
+        for term, slope in slopes.items():
+            residual = totals.get(term, 0.0) - totals[()] * self.mean(term)[cells]
+            influence += np.broadcast_to(slope, self.cells)[cells] * residual
+        units = self.units
+        return np.bincount(cells, influence**2, self.cells) / self.count**2 * units / (units - 1)
+
+
+def new_moments(cells: int, squared: Sequence[bool], grouped: bool) -> Moments:
+    """`squared` says of each variable whether its variance or mean square will be asked for."""
+    return (GroupedMoments if grouped else Moments)(cells, squared)
+
+
+@dataclass(frozen=True)
+class Variable:
+    moments: Moments
+    index: int
+
+    def _centred_mean(self, power: int) -> Linearized:
+        term = (self.index,) * power
+        return Linearized(self.moments.mean(term), {term: 1.0})
+
+    @cached_property
+    def mean(self) -> Linearized:
+        return self._centred_mean(1) + self.moments.centres[self.index]
+
+    @cached_property
+    def _scatter(self) -> Linearized:
+        return self._centred_mean(2) - self._centred_mean(1).squared()
+
+    @property
+    def mean_square(self) -> Linearized:
+        square = self._scatter + self.mean.squared()
+        return Linearized(np.where(np.isinf(self.mean.value), np.inf, square.value), square.slopes)
+
+    @cached_property
+    def variance(self) -> Linearized:
+        """With divisor n − 1. Its exact variance exceeds the delta method's by 2σ⁴ / (n(n − 1))."""
+        n = self.moments.count
+        variance = self._scatter * (n / (n - 1))
+        return variance + independent_error("centring", variance.value * np.sqrt(2 / (n * (n - 1))))
+
+    def correlation(self, other: Variable) -> Floats:
+        """Of independent rows only."""
+        product = self.moments.mean(tuple(sorted((self.index, other.index))))
+        covariance = product - self._centred_mean(1).value * other._centred_mean(1).value
+        return covariance / np.sqrt(self._scatter.value * other._scatter.value)

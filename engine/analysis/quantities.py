@@ -1,0 +1,185 @@
+"""What each row contributes to a measure: its error, its interval, whether it covers or rejects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.analysis.linearized import Floats, Integers
+from mcstudy.analysis.moments import CACHED_ROWS
+from mcstudy.analysis.runs import Runs, change_points
+from mcstudy.rows import Batch, Rows
+
+Source = str | Callable[["Chunk"], Floats]  # a column, or a function of columns
+
+_ZEROS = np.zeros(())
+_SEED_STRIDE = 1 << 40  # above any replication or group number
+
+
+class Unsupported(LookupError):
+    """These rows lack a column that the quantity needs."""
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The level of intervals and tests, and the value that a test derived from an interval rejects."""
+
+    level: float = 0.95
+    null: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.level < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.95; got {self.level!r}")
+        if not np.isfinite(self.null):
+            raise ValueError(f"null must be a finite number; got {self.null!r}")
+
+    @property
+    def alpha(self) -> float:
+        return round(1 - self.level, 15)  # 1 − 0.9 falls short of 0.1
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows in memory. `chunk[source]` computes a quantity once."""
+
+    runs: Runs
+    columns: Mapping[str, NDArray[Any]]
+    failed: NDArray[np.bool_] | None
+    inference: Inference
+    _computed: dict[Source, Floats] = field(default_factory=dict, init=False)
+
+    def __getitem__(self, source: Source) -> Floats:
+        if isinstance(source, str):
+            if source not in self.columns:
+                raise Unsupported(source)
+            return self.columns[source]
+        if source not in self._computed:
+            self._computed[source] = source(self)
+        return self._computed[source]
+
+    @property
+    def groups(self) -> Integers | None:
+        return self.columns.get("group")
+
+    def take(self, rows: slice | NDArray[Any], runs: Runs) -> Chunk:
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Chunk(runs, columns, None if self.failed is None else self.failed[rows], self.inference)
+
+    def without(self, dropped: NDArray[np.bool_]) -> Chunk:
+        return self.take(~dropped, self.runs.without(dropped)) if dropped.any() else self
+
+    def cached_pieces(self) -> Iterator[Chunk]:
+        return (self.take(rows, runs) for rows, runs in self.runs.pieces(CACHED_ROWS))
+
+
+class Reader:
+    """Reads `Rows` as chunks in which `replication` and `group` numbers differ between seeds."""
+
+    def __init__(self, rows: Rows, inference: Inference) -> None:
+        self.rows, self.inference = rows, inference
+        self.cells = len(rows.cells)
+        self.grouped = "group" in rows.columns
+        self._seed_ranks: dict[int, int] = {}
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
+        wanted = [name for name in self.rows.columns if name in columns or name == "group"]
+        for batch in self.rows.batches(wanted):
+            runs = Runs.without_empty(batch.cells, batch.offsets)
+            yield Chunk(runs, self._numbered(batch), batch.failed, self.inference)
+
+    def _numbered(self, batch: Batch) -> dict[str, NDArray[Any]]:
+        numbers = [name for name in ("replication", "group") if name in batch.columns]
+        if not numbers:
+            return batch.columns
+        seeds, where = np.unique(batch.seeds, return_inverse=True)
+        ranks = np.array([self._seed_ranks.setdefault(s, len(self._seed_ranks)) for s in seeds.tolist()])
+        if not ranks.any():
+            return batch.columns
+        starts = np.repeat(ranks[where] * _SEED_STRIDE, np.diff(batch.offsets))
+        return batch.columns | {name: batch.columns[name] + starts for name in numbers}
+
+
+def error(rows: Chunk) -> Floats:
+    return rows["estimate"] - rows["truth"]
+
+
+def estimate_without_truth(rows: Chunk) -> Floats:
+    if "truth" not in rows.columns:
+        return rows["estimate"]
+    unknown = np.isnan(rows["truth"])
+    if not unknown.any():
+        raise Unsupported("truth")
+    return np.where(unknown, rows["estimate"], np.nan)
+
+
+def truth_mcse(rows: Chunk) -> Floats:
+    return np.fmax(rows["truth_mcse"], 0.0) if "truth_mcse" in rows.columns else _ZEROS
+
+
+def squared_se(rows: Chunk) -> Floats:
+    return np.square(rows["se"])
+
+
+def failure(rows: Chunk) -> Floats:
+    return _ZEROS if rows.failed is None else rows.failed.astype(float)
+
+
+def small_p_value(rows: Chunk) -> Floats:
+    return np.where(np.isnan(rows["p_value"]), np.nan, rows["p_value"] <= rows.inference.alpha)
+
+
+def half_width(rows: Chunk) -> Floats:
+    se, tail = rows["se"], (1 + rows.inference.level) / 2
+    normal = NormalDist().inv_cdf(tail)
+    if "df" not in rows.columns:
+        return normal * se
+    from scipy.special import stdtrit
+
+    df = np.where(np.isnan(rows["df"]), np.inf, rows["df"])
+    offsets = change_points([df])
+    distinct, where = np.unique(df[offsets[:-1]], return_inverse=True)
+    critical = np.where(distinct == np.inf, normal, stdtrit(distinct, tail))
+    return critical[where].repeat(np.diff(offsets)) * se
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Quantities of one kind of confidence interval. All are NaN where a limit is."""
+
+    lower: Source
+    upper: Source
+
+    def width(self, rows: Chunk) -> Floats:
+        return rows[self.upper] - rows[self.lower]
+
+    def contains(self, rows: Chunk, value: Floats | float) -> Floats:
+        inside = ((rows[self.lower] <= value) & (value <= rows[self.upper])).astype(float)
+        inside[np.isnan(rows[self.lower]) | np.isnan(rows[self.upper]) | np.isnan(value)] = np.nan
+        return inside
+
+    def covers(self, rows: Chunk) -> Floats:
+        return self.contains(rows, rows["truth"])
+
+    def rejects(self, rows: Chunk) -> Floats:
+        return 1 - self.contains(rows, rows.inference.null)
+
+    def truth_effect(self, rows: Chunk) -> Floats:
+        """The change in coverage when a simulated truth moves by its Monte Carlo SE."""
+        step, truth = rows[truth_mcse], rows["truth"]
+        if not step.ndim:
+            return _ZEROS
+        return (self.contains(rows, truth + step) - self.contains(rows, truth - step)) / 2
+
+
+# A cell uses the first kind that any of its rows has, so one method's intervals are never a mixture.
+INTERVALS = (
+    Interval("lower", "upper"),
+    Interval(
+        lambda rows: rows["estimate"] - rows[half_width], lambda rows: rows["estimate"] + rows[half_width]
+    ),
+)

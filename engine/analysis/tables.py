@@ -1,0 +1,248 @@
+"""A summary as a wide table of "value (MCSE)"."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import math
+import re
+import shutil
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from rich.cells import cell_len
+
+from mcstudy.analysis import text
+from mcstudy.analysis.frames import first_of_each, label_codes
+from mcstudy.analysis.measures import SMOOTH_MEASURES
+from mcstudy.rows import SUMMARY_COLUMNS
+
+_LEGEND = "Monte Carlo standard errors in parentheses"
+_GAP = "  "
+
+
+def format_estimate(value: float, mcse: float) -> str:
+    """`value (MCSE)`: the MCSE to two significant digits, and the value to the same decimal place."""
+    if not (math.isfinite(value) and math.isfinite(mcse)):
+        return f"{value:.4g} (n/a)"
+    if mcse <= 1e-14 * abs(value):  # nothing but rounding error
+        return f"{value:z.6g} (0)"
+    places = 1 - int(f"{mcse:.1e}".partition("e")[2])
+    size = int(f"{max(abs(value), mcse):e}".partition("e")[2])
+    if (places > 7 and size < -3) or places < -4:
+        digits = max(size + places, 0)
+        return f"{value / 10.0**size:z.{digits}f}e{size} ({mcse / 10.0 ** (1 - places):.1f}e{1 - places})"
+    return f"{round(value, places):z.{max(places, 0)}f} ({round(mcse, places):.{max(places, 0)}f})"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Printable text by column. An entry that does not apply is empty."""
+
+    constants: dict[str, str]
+    labels: dict[str, list[str]]
+    estimates: dict[str, list[str]]
+    note: str = ""
+
+    @property
+    def caption(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.constants.items())
+
+    def rows(
+        self, as_label: Callable[[str], str], as_estimate: Callable[[str], str] = str
+    ) -> list[list[str]]:
+        """The header, then the body."""
+        columns = [[as_label(entry) for entry in (name, *column)] for name, column in self.labels.items()]
+        columns += [[as_label(name), *map(as_estimate, column)] for name, column in self.estimates.items()]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+
+def format_table(
+    summary: pd.DataFrame,
+    format: str = "terminal",
+    measures: str | Sequence[str] | None = None,
+    max_rows: int | None = None,
+) -> str:
+    """A row for each cell and a column for each measure, as terminal, markdown, latex, csv or html text.
+
+    `measures=None` chooses a few that suit the study, and `"all"` shows all that `summary` holds.
+    """
+    if format not in _WRITERS:
+        raise ValueError(text.unknown("format", format, _WRITERS))
+    return _WRITERS[format](wide_table(summary, measures, max_rows))
+
+
+def cell_columns(summary: pd.DataFrame) -> list[str]:
+    if missing := [name for name in SUMMARY_COLUMNS if name not in summary]:
+        raise ValueError(f"expected what summarize() returns, but there is no column {missing[0]!r}")
+    return list(summary.columns[: summary.columns.get_loc("measure")])
+
+
+def split_constants(cells: pd.DataFrame) -> tuple[dict[str, str], list[str]]:
+    """The columns that have one value, nulls aside, with that value; and the columns that tell rows apart."""
+    counts = cells.nunique()
+    varying = [name for name in cells if counts[name] > 1]
+    single = [name for name in cells if counts[name] == 1]
+    if partial := [name for name in single if cells[name].hasnans]:
+        needed = label_codes(cells, varying).max() < label_codes(cells, varying + partial).max()
+        varying = [
+            name for name in cells if name in varying or (name in partial and (needed or name == "target"))
+        ]
+    constants = {text.label(n): text.label(cells[n].dropna().iloc[0]) for n in single if n not in varying}
+    return constants, varying
+
+
+def main_measures(summary: pd.DataFrame) -> list[str]:
+    """What a first look at this study needs."""
+    present = list(summary["measure"].unique())
+
+    def highest(measure: str, sign: int = 1) -> float:
+        return (sign * summary["value"][summary["measure"] == measure]).max()
+
+    chosen = [name for name in ("bias", "empirical_se", "model_se", "rmse", "coverage") if name in present]
+    if "mean_estimate" in present and "bias" not in present:
+        chosen.insert(0, "mean_estimate")
+    if "coverage" in present and "model_se" not in present and "width" in present:
+        chosen.append("width")
+    if "rejection" in present and not ("coverage" in present and highest("rejection", -1) < -0.999):
+        chosen.append("rejection")
+    outputs = [
+        name[5:] for name in present if name.startswith("mean_") and name[5:] not in ("estimate", "se")
+    ]
+    kinds = ("mean", "sd") if not chosen and len(outputs) <= 2 else ("mean",)
+    chosen += [name for output in outputs for kind in kinds if (name := f"{kind}_{output}") in present]
+    chosen += [
+        name for name in present if name not in SMOOTH_MEASURES and not name.startswith(("mean_", "sd_"))
+    ]
+    if highest("failure_rate") > 0:
+        chosen.append("failure_rate")
+    return chosen or present
+
+
+def wide_table(summary: pd.DataFrame, measures: str | Sequence[str] | None, max_rows: int | None) -> Table:
+    columns = cell_columns(summary)
+    if max_rows is not None and max_rows < 1:
+        raise ValueError(f"max_rows must be at least 1; got {max_rows!r}")
+    present = list(summary["measure"].unique())
+    if measures is None or (isinstance(measures, str) and measures == "all"):
+        measures = main_measures(summary) if measures is None else present
+    measures = [measures] if isinstance(measures, str) else list(dict.fromkeys(measures))
+    for name in measures:
+        if name not in present:
+            raise ValueError(text.unknown("measure", name, present))
+    summary = summary[summary["measure"].isin(measures)]
+    codes = label_codes(summary, columns)
+    cells = summary[columns].iloc[first_of_each(codes)]
+    constants, varying = split_constants(cells)
+    shown = min(len(cells), max_rows or len(cells))
+    estimates = {name: [""] * shown for name in measures}
+    visible = summary[codes < shown]
+    entries = zip(
+        *(visible[name].tolist() for name in SUMMARY_COLUMNS[:3]), codes[codes < shown], strict=True
+    )
+    for name, value, mcse, row in entries:
+        estimates[name][row] = format_estimate(value, mcse)
+    return Table(
+        constants,
+        {text.label(name): text.labels(cells[name].iloc[:shown]) for name in varying},
+        {text.label(name): column for name, column in estimates.items()},
+        _note(summary["count"].to_numpy(), len(cells), shown),
+    )
+
+
+def _note(counts: np.ndarray, cells: int, shown: int) -> str:
+    if not cells:
+        return "No results."
+    low, high = counts.min(), counts.max()
+    replications = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+    omitted = f" First {shown:,} of {cells:,} rows." if shown < cells else ""
+    return f"{_LEGEND}; {replications} replication{'s' * int(high > 1)}.{omitted}"
+
+
+def _padded(column: Sequence[str], right: bool = False) -> list[str]:
+    width = max(map(cell_len, column), default=0)
+    gaps = [" " * (width - cell_len(entry)) for entry in column]
+    return [gap + entry if right else entry + gap for entry, gap in zip(column, gaps, strict=True)]
+
+
+def _on_decimal_point(column: Sequence[str]) -> list[str]:
+    whole = [re.split("[. ]", entry, maxsplit=1)[0] for entry in column]
+    rest = [entry[len(start) :] for entry, start in zip(column, whole, strict=True)]
+    return [a + b for a, b in zip(_padded(whole, right=True), _padded(rest), strict=True)]
+
+
+def _terminal(table: Table) -> str:
+    """Measures that do not fit beside each other continue in a block below."""
+    width = max(shutil.get_terminal_size((120, 0)).columns, 60)
+    labels = [_padded([name, *column]) for name, column in table.labels.items()]
+    room = width + len(_GAP) - sum(cell_len(column[0] + _GAP) for column in labels)
+    blocks: list[list[list[str]]] = []
+    for name, entries in table.estimates.items():
+        column = _padded([name, *_on_decimal_point(entries)], right=True)
+        if not blocks or sum(cell_len(each[0] + _GAP) for each in [*blocks[-1], column]) > room:
+            blocks.append([])
+        blocks[-1].append(column)
+    parts = [textwrap.fill(table.caption, width)]
+    for block in blocks:
+        rows = [row for row in zip(*labels, *block, strict=True) if "".join(row[len(labels) :]).strip()]
+        rows.insert(1, tuple("-" * cell_len(entry) for entry in rows[0]))
+        parts.append("\n".join(_GAP.join(row).rstrip() for row in rows))
+    return "\n\n".join(filter(None, [*parts, textwrap.fill(table.note, width)]))
+
+
+def _markdown(table: Table) -> str:
+    rows = table.rows(text.markdown)
+    rows.insert(1, [":--"] * len(table.labels) + ["--:"] * len(table.estimates))
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return f"{body}\n\n{text.markdown(_footer(table))}"
+
+
+def _latex(table: Table) -> str:
+    def as_math(estimate: str) -> str:
+        parts = re.sub(r"e([-+]?\d+)", r"\\times10^{\1}", estimate).replace("inf", r"\infty").split()
+        return " ".join(part if part == "(n/a)" else f"${part}$" for part in parts)
+
+    header, *body = [" & ".join(row) + r" \\" for row in table.rows(text.latex, as_math)] or [""]
+    alignment = "l" * len(table.labels) + "r" * len(table.estimates)
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{text.latex(_footer(table))}}}"]
+    lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *body, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}", r"\end{table}"])
+
+
+def _csv(table: Table) -> str:
+    """Constants become columns. A space keeps a spreadsheet from reading `-0.5 (0.1)` as a formula."""
+    length = len(next(iter(table.estimates.values()), []))
+    labels = {name: [value] * length for name, value in table.constants.items()} | table.labels
+    rows = Table({}, labels, table.estimates).rows(text.spreadsheet, lambda entry: re.sub("^-", " -", entry))
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
+    return buffer.getvalue().rstrip("\n")
+
+
+def html_table(table: Table) -> str:
+    def line(tag: str, row: list[str]) -> str:
+        sides = ["left"] * len(table.labels) + ["right"] * len(table.estimates)
+        cells = (
+            f'<{tag} style="text-align:{s}">{entry}</{tag}>' for s, entry in zip(sides, row, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    header, *body = table.rows(html.escape, html.escape) or [[]]
+    # The classes keep a notebook's MathJax away from dollar signs in labels.
+    lines = ['<table class="mcstudy tex2jax_ignore mathjax_ignore" style="white-space:nowrap">']
+    lines.append(
+        f'<caption style="caption-side:bottom;white-space:normal">{html.escape(_footer(table))}</caption>'
+    )
+    lines += [f"<thead>{line('th', header)}</thead>", "<tbody>", *(line("td", row) for row in body)]
+    return "\n".join([*lines, "</tbody>", "</table>"])
+
+
+def _footer(table: Table) -> str:
+    return f"{table.note} Fixed: {table.caption}." if table.constants else table.note
+
+
+_WRITERS = {"terminal": _terminal, "markdown": _markdown, "latex": _latex, "csv": _csv, "html": html_table}

@@ -1,0 +1,81 @@
+"""Users' labels and messages as plain text in each medium."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# Control characters, line separators, overrides of the writing direction, and lone surrogates.
+_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#!:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: "{" + character + "}" for character in "[]*"}  # `\\` would take these as its arguments
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+
+
+def label(value: Any) -> str:
+    """One printable line. A null is empty, and a control character is spelled out."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def labels(column: pd.Series) -> list[str]:
+    """As `label`, with more digits where six would make different numbers look equal."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    texts = [label(value) for value in values]
+    if len(set(texts)) < len(texts):
+        texts = [text and label(str(value)) for text, value in zip(texts, values, strict=True)]
+    return [texts[code] for code in codes]
+
+
+def settings(cells: pd.DataFrame) -> list[str]:
+    """Each row as `window, h=5`, without its nulls."""
+    prefixes = ["" if name == "method" else f"{label(name)}=" for name in cells]
+    rows = zip(*(labels(cells[name]) for name in cells), strict=True) if prefixes else [()] * len(cells)
+    return [", ".join(p + entry for p, entry in zip(prefixes, row, strict=True) if entry) for row in rows]
+
+
+def markdown(text: str) -> str:
+    escaped = _MARKDOWN.sub(lambda found: "\\" + found[0], text)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def latex(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def spreadsheet(text: str) -> str:
+    """An apostrophe stops a spreadsheet from running the text as a formula."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return "'" + text if is_formula else text
+
+
+def unknown(kind: str, name: Any, known: Iterable[Any]) -> str:
+    """The message for a name that is not among `known`."""
+    choices = [label(choice) for choice in known]
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    listed = ", ".join(choices[:30]) + (", ..." if len(choices) > 30 else "")
+    hint = (
+        f"did you mean {nearest[0]!r}?"
+        if nearest
+        else f"choose from {listed}"
+        if choices
+        else "there is none"
+    )
+    return f"unknown {kind} {name!r}; {hint}"
