@@ -56,7 +56,7 @@ def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
         X, y, given, coding = design_from(X, y, given, drop)
         names = coding.names
     elif type(X) is not np.ndarray:
-        _check_alignment(X, y=y, **given)
+        check_alignment(X, y=y, **given)
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
     if "cluster" in given:
         given["cluster"] = number_clusters(given["cluster"])
@@ -73,12 +73,12 @@ def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
     return _complete_rows(problem) if drop else problem
 
 
-def _check_alignment(X: Any, **vectors: Any) -> None:
+def check_alignment(X: Any, **vectors: Any) -> None:
     """Rows are paired by position, which pandas objects in different orders would make wrong."""
     for name, vector in vectors.items():
         indexed = hasattr(X, "iloc") and hasattr(vector, "iloc") and len(X) == len(vector)
         if indexed and not X.index.equals(vector.index):
-            raise ValueError(f"X and {name} have different indexes; align them, or pass arrays")
+            raise ValueError(f"{name} has a different index from the predictors; align them, or pass arrays")
 
 
 def number_clusters(labels: Any) -> Floats:

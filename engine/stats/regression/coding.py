@@ -1,0 +1,172 @@
+"""From a table's variables to a design matrix."""
+
+import difflib
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.inputs import MAX_COLUMNS
+from mcstudy.stats.regression.terms import Model, parse, products
+from mcstudy.stats.regression.variables import Expression, Factor, Variable, as_variable
+
+# Values of shape (..., columns, rows), and the columns' names.
+Columns = tuple[Any, Sequence[str]]
+
+
+def column_names(table: Any) -> list[Any]:
+    if hasattr(table, "columns"):
+        return table.columns.tolist() if hasattr(table.columns, "tolist") else list(table.columns)
+    if not hasattr(table, "keys"):
+        raise ValueError(f"a formula needs a DataFrame or a dict of columns, not {type(table).__name__}")
+    return list(table.keys())
+
+
+def column_of(table: Any, name: str) -> Any:
+    try:
+        return table[name]
+    except (KeyError, IndexError, TypeError):
+        near = difflib.get_close_matches(name, map(str, column_names(table)), n=1)
+        hint = f"; did you mean {near[0]!r}?" if near else ""
+        raise ValueError(f"the table has no column {name!r}{hint}") from None
+
+
+def read_variables(table: Any, names: Iterable[str]) -> dict[str, Variable]:
+    return {name: as_variable(name, column_of(table, name)) for name in dict.fromkeys(names)}
+
+
+def incomplete_rows(variables: dict[str, Variable], allowed: bool) -> NDArray[np.bool_]:
+    """Which rows lack a value. In one data set that is an error unless `allowed`."""
+    gaps = {name: v.codes < 0 if isinstance(v, Factor) else v != v for name, v in variables.items()}
+    try:
+        if len({gap.shape[-1] for gap in gaps.values()}) > 1:
+            raise ValueError
+        incomplete, *others = gaps.values()
+        for gap in others:
+            incomplete = incomplete | gap
+    except ValueError:
+        found = ", ".join(f"{name} {gap.shape}" for name, gap in gaps.items())
+        raise ValueError(f"the columns' shapes do not match: {found}") from None
+    if np.count_nonzero(incomplete):
+        for name, gap in gaps.items():
+            if gap.any() and (not allowed if incomplete.ndim == 1 else isinstance(variables[name], Factor)):
+                raise ValueError(
+                    f"{name} is missing in {gap.sum()} of {len(gap)} rows, first at position {gap.argmax()}; "
+                    "missing='drop' leaves such rows out of a fit to one data set"
+                )
+    return incomplete
+
+
+@dataclass(eq=False)
+class Coding:
+    """How a formula's fit turned variables into columns. The first `encode` learns it."""
+
+    formula: str
+    others: tuple[str, ...]
+    names: tuple[str, ...] = ()
+    widths: tuple[int, ...] = ()  # of the terms, in columns
+    _levels: dict[int, tuple[Any, ...] | None] = field(default_factory=dict)
+    _states: dict[str, dict[int, dict[str, Any]]] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Model:
+        return parse(self.formula, self.others)
+
+    def matrix(self, table: Any) -> Floats:
+        """The design matrix for new rows."""
+        variables = read_variables(table, self.model.predictors)
+        if not variables:
+            return self.encode({}, np.shape(table[column_names(table)[0]])[-1:])
+        incomplete = incomplete_rows(variables, allowed=False)
+        X = self.encode(variables, incomplete.shape)
+        X[incomplete] = np.nan
+        return X
+
+    def evaluate(self, expression: Expression, variables: dict[str, Variable], shape: tuple[int, ...]) -> Any:
+        """A factor, or `Columns`."""
+        name = expression.text
+        if expression.learns and any(getattr(variables[c], "ndim", 1) > 1 for c in expression.columns):
+            raise ValueError(f"{name} depends on the whole data set, so it cannot be used on a block")
+        value = expression.evaluate(variables, self._states.setdefault(name, {}))
+        if expression.code and not isinstance(value, Factor):
+            labels = getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
+            if isinstance(value, dict):
+                return np.array(list(value.values()), dtype=float), [f"{name}[{key}]" for key in value]
+            if labels:
+                return np.asarray(value, dtype=float).T, [f"{name}[{label}]" for label in labels]
+            value = as_variable(name, getattr(value, "__wrapped__", value))
+        own = value.codes.shape if isinstance(value, Factor) else value.shape
+        if own[-1] != shape[-1] or len(own) > len(shape):
+            raise ValueError(f"{name} must have a value for each of {shape[-1]} rows, but has shape {own}")
+        return value if isinstance(value, Factor) else (value[..., None, :], (name,))
+
+    def encode(self, variables: dict[str, Variable], shape: tuple[int, ...]) -> Floats:
+        """The design for complete variables that broadcast to `shape`."""
+        model = self.model
+        values = [
+            self._aligned(i, f, self.evaluate(f, variables, shape)) for i, f in enumerate(model.factors)
+        ]
+        kinds = tuple(isinstance(value, Factor) for value in values)
+        blocks, widths = [], []
+        names: list[str] = []
+        for label, term in zip(model.labels, products(model.terms, kinds), strict=True):
+            before = len(names)
+            for product in term:
+                sizes = (len(values[i][1]) - reduced * kinds[i] for i, reduced in product)
+                if len(names) + math.prod(sizes) > MAX_COLUMNS:
+                    raise ValueError(f"{label} takes the model past the limit of {MAX_COLUMNS} columns")
+                parts = [
+                    _contrasts(model.factors[i].text, values[i], reduced) if kinds[i] else values[i]
+                    for i, reduced in product
+                ]
+                block, own = _interact(parts) if parts else (1.0, ["Intercept"])
+                blocks.append((len(names), len(names) + len(own), block))
+                names += own
+            widths.append(len(names) - before)
+        self.names, self.widths = tuple(names), tuple(widths)
+        X = np.empty((*shape[:-1], len(names), shape[-1]))
+        for start, stop, block in blocks:
+            X[..., start:stop, :] = block
+        return X.mT
+
+    def _aligned(self, position: int, expression: Expression, value: Any) -> Any:
+        """`value` with the fit's levels."""
+        if position not in self._levels:
+            value = value.used() if isinstance(value, Factor) else value
+            self._levels[position] = value.levels if isinstance(value, Factor) else None
+            return value
+        levels = self._levels[position]
+        if levels is None:
+            if isinstance(value, Factor):
+                raise ValueError(f"{expression.text} held numbers in the fit, but now holds labels")
+            return value
+        factor = (
+            value if isinstance(value, Factor) else as_variable(expression.text, value[0][..., 0, :], True)
+        )
+        assert isinstance(factor, Factor)
+        return factor.recoded(expression.text, levels)
+
+
+def _contrasts(name: str, factor: Factor, reduced: bool) -> Columns:
+    codes, levels, contrasts = factor
+    if contrasts is None or not reduced or len(levels) < 2:
+        names = [f"{name}[{'T.' * reduced}{level}]" for level in levels[reduced:]]
+        return codes == np.arange(reduced, len(levels))[:, None], names
+    matrix, spelling = contrasts.get_coding_matrix(list(levels)), contrasts.get_factor_format(levels, True)
+    return matrix.to_numpy(float).T[:, codes], [spelling.format(name=name, field=f) for f in matrix.columns]
+
+
+def _interact(parts: list[Columns]) -> Columns:
+    """All products of one column from each part, with the first part's changing fastest, as in R."""
+    values, names = parts[0]
+    for other, other_names in parts[1:]:
+        with np.errstate(all="ignore"):
+            values = other[..., :, None, :] * values[..., None, :, :]
+        names = [f"{first}:{second}" for second, first in itertools.product(other_names, names)]
+        values = values.reshape(*values.shape[:-3], len(names), values.shape[-1])
+    return values, names

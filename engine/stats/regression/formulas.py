@@ -1,0 +1,58 @@
+"""A regression's arrays from a formula and a table."""
+
+from typing import Any
+
+import numpy as np
+
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.coding import Coding, column_names, column_of, incomplete_rows, read_variables
+from mcstudy.stats.regression.inputs import check_alignment, number_clusters
+from mcstudy.stats.regression.variables import Factor, as_variable
+
+
+def design_from(
+    formula: str, table: Any, given: dict[str, Any], drop: bool
+) -> tuple[Floats, Floats, dict[str, Any], Coding]:
+    """X, y, the vectors in `given` (each an array or a column's name) and the coding.
+
+    With `drop`, one data set loses its incomplete rows. In a block, their response is NaN.
+    """
+    named = {key: value for key, value in given.items() if isinstance(value, str)}
+    others = (str(c) for c in column_names(table) if c not in named.values()) if "." in formula else ()
+    coding = Coding(formula, tuple(others))
+    model = coding.model
+    variables = read_variables(table, (*model.response.columns, *model.predictors))
+    if not variables:
+        raise ValueError(f"{formula!r} uses no column of the table")
+    check_alignment(table, **given)
+    keys = {
+        key: f"the {key} column {named[key]!r}" if key in named else f"the argument {key}" for key in given
+    }
+    for key, value in given.items():
+        column = column_of(table, value) if key in named else value
+        variables[keys[key]] = number_clusters(column) if key == "cluster" else as_variable(key, column)
+        if isinstance(variables[keys[key]], Factor):
+            raise ValueError(f"{keys[key]} must hold numbers")
+    incomplete = incomplete_rows(variables, allowed=drop)
+    shape = incomplete.shape
+    if len(shape) == 1 and drop and incomplete.any():
+        kept = np.flatnonzero(~incomplete)
+        variables = {
+            name: v._replace(codes=v.codes[kept]) if isinstance(v, Factor) else v[kept]
+            for name, v in variables.items()
+        }
+        shape = kept.shape
+    if not shape[-1]:
+        raise ValueError("the table has no complete row")
+    response = coding.evaluate(model.response, variables, shape)
+    if isinstance(response, Factor):
+        name, example = model.response.text, response.levels[-1]
+        raise ValueError(
+            f"the response {name} must hold numbers; for an event, write I({name} == {example!r})"
+        )
+    if len(response[1]) > 1:
+        raise ValueError(f"the response {model.response.text} must be one column")
+    y = response[0][..., 0, :]
+    if len(shape) > 1:
+        y = np.where(incomplete, np.nan, y)
+    return coding.encode(variables, shape), y, {key: variables[keys[key]] for key in given}, coding
