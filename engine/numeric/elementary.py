@@ -16,26 +16,24 @@ from mcstudy.numeric.jit import inline
 _LN2, _LN2_ERROR = math.log(2), 2.3190468138462996e-17
 # Adding 1.5 · 2⁵² rounds to an integer k, and the last bits then hold the exponent field of 2^(k − 1).
 _ROUNDER = 1.5 * 2.0**52 + 1022
+_ONE_BITS = int(np.float64(1).view(np.int64))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
-# 2 exp(r) for |r| ≤ log(2) / 2
-_TWICE_EXP = tuple(
-    2 * coefficient
-    for coefficient in (
-        1.0,
-        1.0,
-        0.5000000000000001,
-        0.16666666666666669,
-        0.04166666666662413,
-        0.008333333333330062,
-        0.0013888888917213717,
-        0.00019841269863053618,
-        2.4801521295954376e-05,
-        2.7557268459997064e-06,
-        2.7620088445409746e-07,
-        2.510038549551032e-08,
-    )
+# (exp(r) − 1) / r and 2 exp(r), for |r| ≤ log(2) / 2
+_EXPM1 = (
+    1.0,
+    0.5000000000000001,
+    0.16666666666666669,
+    0.04166666666662413,
+    0.008333333333330062,
+    0.0013888888917213717,
+    0.00019841269863053618,
+    2.4801521295954376e-05,
+    2.7557268459997064e-06,
+    2.7620088445409746e-07,
+    2.510038549551032e-08,
 )
+_TWICE_EXP = tuple(2 * coefficient for coefficient in (1.0, *_EXPM1))
 # 2 atanh(s) / s in powers of s², for |s| ≤ 3 − 2√2
 _TWICE_ATANH = (
     2.0,
@@ -102,12 +100,21 @@ def exp(x: float) -> float:
 
 
 @inline
+def expm1(x: float) -> float:
+    """exp(x) − 1, within 4 ulp."""
+    near_zero, elsewhere = x * polynomial(_EXPM1, x), exp(x) - 1.0
+    return near_zero if abs(x) < _LN2 / 2 else elsewhere
+
+
+@inline
 def log_positive(x: float) -> float:
     """`log` at less cost, for finite x ≥ 2⁻¹⁰²² only."""
-    bits = as_bits(x) - _SQRT_HALF_BITS
+    bits = as_bits(x) + (_ONE_BITS - _SQRT_HALF_BITS)
+    # The exponent field becomes a float through its bits: only AVX-512 converts 64-bit integers.
+    power = as_float(((bits >> 52) & 0xFFF) | as_bits(2.0**52)) - (2.0**52 + 1023)
     mantissa = as_float((bits & (2**52 - 1)) + _SQRT_HALF_BITS)  # in [√½, √2)
     s = (mantissa - 1.0) / (mantissa + 1.0)
-    return multiply_add(bits >> 52, _LN2, s * polynomial(_TWICE_ATANH, s * s))
+    return multiply_add(power, _LN2, s * polynomial(_TWICE_ATANH, s * s))
 
 
 @inline
@@ -118,3 +125,10 @@ def log(x: float) -> float:
     value = value if x < math.inf else x
     value = -math.inf if x == 0.0 else value
     return math.nan if x < 0.0 else value
+
+
+@inline
+def log1p(x: float) -> float:
+    """log(1 + x), within 4 ulp, for finite x > −1 only."""
+    total = 1.0 + x
+    return log_positive(total) + (x - (total - 1.0)) / total

@@ -6,12 +6,15 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.random.block import BlockGenerator
+import mcstudy.random
+
+if TYPE_CHECKING:
+    from mcstudy.random.block import BlockGenerator
 
 Rng: TypeAlias = "int | np.random.Generator | BlockGenerator | None"
 
@@ -30,15 +33,17 @@ def inside_study() -> Iterator[None]:
 
 def resolve(rng: Rng) -> np.random.Generator | BlockGenerator:
     """A generator as it is, or a new one from a seed or, for None, from the system's entropy."""
-    if isinstance(rng, BlockGenerator | np.random.Generator):
+    if isinstance(rng, np.random.Generator):
         return rng
     if rng is None and _in_study.get():
         raise ValueError(
             "rng is required inside a study: add `rng` to your function's arguments and pass rng=rng"
         )
-    if rng is not None and (isinstance(rng, bool) or not isinstance(rng, int | np.integer) or rng < 0):
-        raise ValueError(f"rng must be a non-negative integer seed, a Generator or None, not {rng!r}")
-    return np.random.default_rng(rng)
+    if rng is None or (isinstance(rng, int | np.integer) and not isinstance(rng, bool) and rng >= 0):
+        return np.random.default_rng(rng)
+    if isinstance(rng, mcstudy.random.BlockGenerator):  # last, as it imports numba
+        return rng
+    raise ValueError(f"rng must be a non-negative integer seed, a Generator or None, not {rng!r}")
 
 
 def stream_keys(rng: Rng, leading_shape: tuple[int, ...]) -> NDArray[np.uint64]:

@@ -1,0 +1,87 @@
+"""Kernels that turn a block of random bits, in place, into integers, orders and samples."""
+
+from typing import Any
+
+import numpy as np
+from numba import int64, uint64
+
+from mcstudy.numeric.jit import inline, kernel
+from mcstudy.random.counter import to_integer
+
+
+@kernel
+def to_ranges(bits: Any, lows: Any, spans: Any, key: int, call: int, first: int) -> None:
+    """low + an integer below span, modulo 2⁶⁴; a span of 0 means 2⁶⁴. Limits are one, or one a draw."""
+    rows, count = bits.shape
+    step = int64(len(spans) > 1)
+    for r in range(rows):
+        for i in range(count):
+            at = uint64((r * count + i) * step)
+            value = to_integer(bits[r, i], spans[at], key, i, call, first + r)
+            bits[r, i] = lows[at] + (value if spans[at] else bits[r, i])
+
+
+@inline
+def shuffle_into(out: Any, bits: Any, key: Any, call: int, replication: int) -> None:
+    """Fisher–Yates from the inside out, which lets `out` be `bits` itself."""
+    for i in range(len(out)):
+        j = to_integer(bits[i], i + 1, key, i, call, replication)
+        out[i] = out[j]
+        out[j] = i
+
+
+@kernel
+def to_orders(bits: Any, key: int, call: int, first: int) -> None:
+    """Each row becomes a random order of its own positions."""
+    for r in range(len(bits)):
+        shuffle_into(bits[r], bits[r], key, call, first + r)
+
+
+@kernel
+def to_samples(bits: Any, population: int, key: int, call: int, first: int) -> None:
+    """Each row becomes distinct members of 0 … population − 1, in random order.
+
+    These are the first steps of Fisher–Yates. A hash table holds the few members that have moved, so
+    the cost does not grow with the population; a small population has a slot for each member.
+    """
+    rows, count = bits.shape
+    slots = 1
+    while slots < min(population, 4 * count):
+        slots *= 2
+    places, members = np.empty(slots, np.int64), np.empty(slots, np.int64)
+    for r in range(rows):
+        for slot in range(slots):
+            places[slot] = -1
+        for i in range(count):
+            last = population - 1 - i
+            place = int64(to_integer(bits[r, i], last + 1, key, i, call, first + r))
+            chosen, end = _slot(places, place), _slot(places, last)
+            bits[r, i] = members[chosen] if places[chosen] == place else place
+            members[chosen] = members[end] if places[end] == last else last
+            places[chosen] = place
+
+
+@inline
+def _slot(places: Any, place: int) -> Any:
+    slot = uint64(place & (len(places) - 1))
+    while (places[slot] != place) & (places[slot] >= 0):
+        slot = (slot + uint64(1)) & uint64(len(places) - 1)
+    return slot
+
+
+@kernel
+def to_categories(uniforms: Any, cumulative: Any, out: Any) -> None:
+    """The first index at which `cumulative` (one row, or one for each) exceeds each uniform.
+
+    All draws of a row take each halving step together, so that none waits for its own last step.
+    """
+    for r in range(len(out)):
+        table, found, u = cumulative[r if len(cumulative) > 1 else 0], out[r], uniforms[r]
+        for i in range(len(found)):
+            found[i] = 0
+        remaining = len(table)
+        while remaining > 1:
+            half = remaining // 2
+            for i in range(len(found)):
+                found[i] += half * (table[uint64(found[i] + half - 1)] <= u[i])
+            remaining -= half
