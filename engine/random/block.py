@@ -244,11 +244,13 @@ class BlockGenerator:
     def dirichlet(self, alpha: Any, size: Any = None) -> Floats:
         shapes, own = within("alpha", alpha, POSITIVE), replication_shape(size)[0]
         shared_or_own("alpha", shapes.shape, 1, self.rows)
-        call = self._call((*own, shapes.shape[-1]))
-        draws, exponent = self._gamma_parts(call, shapes.reshape(-1, *[1] * len(own), shapes.shape[-1]))
+        # Categories come before size, since NumPy is slow along a short last axis.
+        call = self._call((shapes.shape[-1], *own))
+        draws, exponent = self._gamma_parts(call, shapes.reshape(shapes.shape + (1,) * len(own)))
         if exponent is not None:
-            draws *= exp(exponent - exponent.max(axis=-1, keepdims=True))
-        return draws / draws.sum(axis=-1, keepdims=True)
+            draws *= exp(exponent - exponent.max(axis=1, keepdims=True))
+        draws /= draws.sum(axis=1, keepdims=True)
+        return np.ascontiguousarray(np.moveaxis(draws, 1, -1))
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Counts:
         """Each count is binomial, given those before it. `pvals` must sum to 1."""

@@ -102,15 +102,21 @@ class Call:
         trials.fill_counters(counters, self.stream[2], self.count)
         return counters
 
-    def _retry(self, trial: Callable[..., None], out: Floats, counters: Any, *parameters: Floats) -> None:
-        """Replace each NaN in `out` by the first of its attempts 1, 2, … that succeeds."""
-        pending, attempt = np.isnan(out[: self.rows * self.count]).nonzero()[0], 1
+    def _accepted(self, trial: Callable[..., None], *parameters: Floats, out: Floats | None = None) -> Floats:
+        """For each draw, or each NaN in `out`, the first of its attempts 1, 2, … that succeeds."""
+        key, number, _ = self.stream
+        counters, attempt = self._counters(len(parameters[0])), 1
+        if out is None:
+            out, attempt = np.empty(len(counters)), 2
+            trial(out, counters, key, number, 1, *parameters)
+        pending = np.isnan(out[: self.rows * self.count]).nonzero()[0]
         while len(pending):
             chosen = np.concatenate((pending, pending[:1].repeat(-len(pending) % STEP)))
             tried = np.empty(len(chosen))
-            trial(tried, counters[chosen], *self.stream[:2], attempt, *[each[chosen] for each in parameters])
+            trial(tried, counters[chosen], key, number, attempt, *[each[chosen] for each in parameters])
             out[chosen] = tried
             pending, attempt = pending[np.isnan(tried[: len(pending)])], attempt + 1
+        return out
 
     def bits(self) -> NDArray[np.uint64]:
         return self._fill(pairs.bit_runs, np.uint64)
@@ -134,19 +140,18 @@ class Call:
 
     def gamma(self, shape: Parameter) -> Floats:
         """For shape ≥ 1."""
-        each = self._padded(shape)
-        out, counters = np.empty(len(each)), self._counters(len(each))
-        trials.try_gamma(out, counters, *self.stream[:2], 0, each)
-        self._retry(trials.try_gamma, out, counters, each)
-        return self._trimmed(out)
+        return self._trimmed(self._accepted(trials.try_gamma, self._padded(shape)))
 
     def counts(self, mean: Parameter, p: Parameter) -> NDArray[np.int64]:
         """Binomial for 0 < p ≤ ½, and Poisson for p = 0."""
-        out, means, chances = self.uniform().reshape(-1), self._padded(mean), self._padded(p)
-        inversion.to_counts(out, means, chances)
-        if (mean if type(mean) is float else np.max(mean, initial=0)) >= trials.LARGE_MEAN:
-            self._retry(trials.try_count, out, self._counters(len(out)), means, chances)
-        return out.astype(np.int64).reshape(self.shape)
+        means, chances, out = self._padded(mean), self._padded(p), None
+        large = np.greater_equal(mean, trials.LARGE_MEAN)
+        if not large.all():
+            out = self.uniform().reshape(-1)
+            inversion.to_counts(out, means, chances)
+        if out is None or large.any():
+            out = self._accepted(trials.try_count, means, chances, out=out)
+        return self._trimmed(out).astype(np.int64)
 
     def binomial(self, n: Parameter, p: Parameter) -> NDArray[np.int64]:
         if type(n) is float and n == 1:

@@ -6,7 +6,20 @@ import numpy as np
 from numba import int64, uint64
 
 from mcstudy.numeric.jit import inline, kernel
-from mcstudy.random.counter import to_integer
+from mcstudy.random.counter import HALF, LOW, to_integer
+
+
+@inline
+def _scaled_in_place(bits: Any, low: Any, span: Any) -> bool:
+    """`to_integer` in 32-bit halves, which vectorize. Does nothing if any draw might need a second attempt."""
+    doubtful = False
+    for i in range(len(bits)):
+        doubtful |= bits[i] * span < span
+    if not doubtful:
+        for i in range(len(bits)):
+            carry = ((bits[i] & LOW) * (span & LOW)) >> HALF
+            bits[i] = low + (((bits[i] >> HALF) * (span & LOW) + carry) >> HALF)
+    return not doubtful
 
 
 @kernel
@@ -14,6 +27,8 @@ def to_ranges(bits: Any, lows: Any, spans: Any, key: int, call: int, first: int)
     """low + an integer below span, modulo 2⁶⁴; a span of 0 means 2⁶⁴. Limits are one, or one a draw."""
     rows, count = bits.shape
     step = int64(len(spans) > 1)
+    if len(spans) == 1 and 0 < spans[0] <= LOW and _scaled_in_place(bits.reshape(bits.size), lows[0], spans[0]):
+        return
     for r in range(rows):
         for i in range(count):
             at = uint64((r * count + i) * step)

@@ -49,6 +49,12 @@ def test_the_counter_is_element_call_replication_attempt(n):
         assert rng.random_raw(n).tolist() == wanted
 
 
+@pytest.mark.parametrize("span", [1, 51, 2**32 - 1, 2**32, 10**12])
+def test_a_blocks_integers_are_the_high_word_of_bits_times_span(span):
+    bits = BlockGenerator(1, 0, 3).random_raw(100).astype(object)
+    assert BlockGenerator(1, 0, 3).integers(-7, span - 7, 100).tolist() == ((bits * span >> 64) - 7).tolist()
+
+
 def test_division_in_floats_is_exact_at_the_ends_of_rows():
     rng = np.random.default_rng(0)
     for per_row in [1, 2, 3, 49, 2**31 - 1, *rng.integers(1, 10**7, 200).tolist()]:
