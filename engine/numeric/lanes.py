@@ -1,0 +1,141 @@
+"""Eight doubles as one value in compiled code, for kernels that LLVM would not vectorize by itself.
+
+`+ − * /` act lane by lane, and a number stands for eight copies. LLVM splits the value over as many
+registers as the processor needs.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_lanes = _LanesType()
+
+
+def _pick(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), LANES), order))
+
+
+def _vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    def spread(number: Any, kind: Any) -> Any:
+        double = context.cast(builder, number, kind, types.float64)
+        return _pick(builder, builder.insert_element(_VECTOR(None), double, ir.IntType(32)(0)), [0] * LANES)
+
+    return [
+        arg if kind == _lanes else spread(arg, kind) for arg, kind in zip(args, signature.args, strict=True)
+    ]
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index_kinds: Any, index: Any) -> Any:
+    given = zip(cgutils.unpack_tuple(builder, index), index_kinds, strict=True)
+    position = [context.cast(builder, each, each_kind, types.intp) for each, each_kind in given]
+    position += [context.get_constant(types.intp, 0)] * (kind.ndim - len(position))
+    view = context.make_array(kind)(context, builder, array)
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, kind, view, position), _VECTOR.as_pointer()
+    )
+
+
+def _holds_lanes(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float64 and array.layout == "C"
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The eight values from `array[index]` on. `index` is a tuple, is not checked, and may omit final 0s."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args[0], index, args[1]), align=8)
+
+    return (_lanes(array, index), emit) if _holds_lanes(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """The reverse of `load`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args[0], index, args[1]), align=8)
+
+    return (types.void(array, index, _lanes), emit) if _holds_lanes(array) else None
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """Eight copies of a number."""
+    return _lanes(number), lambda *call: _vectors(*call)[0]
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        vector = args[0]
+        for distance in (4, 2, 1):
+            vector = builder.fadd(vector, _pick(builder, vector, [i ^ distance for i in range(LANES)]))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return types.float64(_lanes), emit
+
+
+@intrinsic
+def root(_: Any, value: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), args
+        )
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then if a > b else otherwise`, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right, *choices = _vectors(context, builder, signature, args)
+        return builder.select(builder.fcmp_ordered(">", left, right), *choices)
+
+    return _lanes(a, b, then, otherwise), emit
+
+
+def _define(instruction: str, *operators: Callable[[Any, Any], Any]) -> None:
+    def result_type(a: Any, b: Any) -> Any:
+        return _lanes if {a, b} in ({_lanes}, {_lanes, types.float64}) else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*_vectors(context, builder, signature, args), flags=["contract"])
+
+    for each in operators:
+        type_callable(each)(lambda _: result_type)
+        for operands in ((_lanes, _lanes), (_lanes, types.float64), (types.float64, _lanes)):
+            lower_builtin(each, *operands)(emit)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv, operator.itruediv)

@@ -1,0 +1,307 @@
+"""`panel_net`: from arguments to trained weights."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcstudy.numeric.threads import in_threads
+from mcstudy.random import Rng, stream_keys
+from mcstudy.stats.arrays import Floats, as_floats, one_of, require
+from mcstudy.stats.panel.batches import new_batches
+from mcstudy.stats.panel.layout import Layout
+from mcstudy.stats.panel.options import Convolution, Dropout, EarlyStopping, Penalty, Training
+from mcstudy.stats.panel.propagation import (
+    Panel,
+    column_scaling,
+    forward,
+    mse_gradient,
+    new_panel,
+    score,
+    within,
+)
+from mcstudy.stats.panel.result import PanelNet, Settings
+from mcstudy.stats.panel.samples import (
+    DIVERGED,
+    NOT_IDENTIFIED,
+    DataSetError,
+    Sample,
+    Schema,
+    common_leading,
+    known_codes,
+    unit_codes,
+)
+from mcstudy.stats.panel.training import CONVERGED, RUNNING, Rules, State, Validation, new_state, train
+from mcstudy.stats.panel.top_layer import new_top_solver
+from mcstudy.stats.regression.core import ALIAS_TOLERANCE
+
+MAX_NODE_VALUES = 10**9
+_PRODUCTS_BETWEEN_PAUSES = 10**9  # a fraction of a second, after which Ctrl-C is heard
+
+
+def panel_net(
+    X: Any,
+    y: ArrayLike,
+    units: ArrayLike | None = None,
+    *,
+    hidden: int | Sequence[int] | Sequence[Sequence[int]],
+    parametric: ArrayLike | None = None,
+    activation: str = "relu",
+    penalty: float | Penalty = 0.0,
+    training: Training | None = None,
+    dropout: Dropout | None = None,
+    convolution: Convolution | Sequence[Convolution | None] | None = None,
+    early_stopping: EarlyStopping | None = None,
+    initialization: str = "hzrs",
+    start: PanelNet | ArrayLike | None = None,
+    time: ArrayLike | None = None,
+    rng: Rng = None,
+) -> PanelNet:
+    """Fit y = α[unit] + Pβ + network(X) + e by minimising mean(r²) + λθ′Dθ.
+
+    `X` is (..., n, p), `y` and `units` are (..., n), and `parametric` is P, (..., n, q). `hidden` holds the
+    layers' widths, lowest first; lists of matrices and of widths give additive nets. `start` is an earlier
+    fit or its `weights`. `time` is only stored.
+
+    >>> fit = panel_net(X, y, firm, hidden=(5, 3), activation="tanh", penalty=0.01, rng=1)
+    >>> fit.predict(X_new, firm_new)
+    """
+    stacks, widths, convolutions = _stacks(hidden, convolution)
+    schema = Schema.of(stacks, X, units, parametric)
+    sample = schema.join(X, as_floats("y", y), units, parametric)
+    penalty = penalty if isinstance(penalty, Penalty) else Penalty(penalty)
+    columns = list(schema.columns.values())[: len(widths)]
+    layout = Layout(columns, widths, len(schema.parametric_names), activation, penalty, convolutions)
+    initialization = str(initialization).lower().replace("hrzs", "hzrs")
+    settings = Settings(
+        schema,
+        layout,
+        hidden,
+        activation,
+        one_of("initialization", initialization, ("hzrs", "xg", "uniform")),
+        penalty,
+        _option("training", training, Training) or Training(),
+        _option("dropout", dropout, Dropout) or Dropout(),
+        convolution,
+        _option("early_stopping", early_stopping, EarlyStopping),
+        time,
+    )
+    n = sample.y.shape[-1]
+    if n < 2:
+        raise ValueError(f"a fit needs at least 2 rows, but X has {n}")
+    if n * layout.nodes > MAX_NODE_VALUES:
+        raise ValueError(f"{n:,} rows × {layout.nodes:,} nodes is past the limit of {MAX_NODE_VALUES:,}")
+    held_out = None
+    if early_stopping is not None:
+        held_out = schema.join(
+            early_stopping.X,
+            as_floats("y", early_stopping.y),
+            early_stopping.units,
+            early_stopping.parametric,
+        )
+        if held_out.y.shape[-1] == 0:
+            raise ValueError("early_stopping has no rows")
+    return _fit_all(settings, sample, held_out, _starting_weights(start, layout), rng)
+
+
+def _option(name: str, value: Any, kind: type) -> Any:
+    if value is not None and not isinstance(value, kind):
+        raise ValueError(f"{name} must be a {kind.__name__}(...) or None, not {value!r}")
+    return value
+
+
+def _stacks(hidden: Any, convolution: Any) -> tuple[int | None, list[Any], list[Any]]:
+    """The number of additive nets, None for a plain one, and each net's widths and convolution."""
+    hidden = [hidden] if isinstance(hidden, Integral) else hidden
+    if not np.iterable(hidden) or isinstance(hidden, str):
+        raise ValueError(f"hidden needs one or more positive integer widths, not {hidden!r}")
+    additive = any(map(np.iterable, hidden))
+    widths = [list(each) if np.iterable(each) else [each] for each in hidden] if additive else [list(hidden)]
+    if not isinstance(convolution, list | tuple):
+        convolution = [convolution] + [None] * (len(widths) - 1)
+    if len(convolution) != len(widths):
+        raise ValueError(f"convolution has {len(convolution)} entries for {len(widths)} nets")
+    return (
+        len(widths) if additive else None,
+        widths,
+        [_option("convolution", each, Convolution) for each in convolution],
+    )
+
+
+def _starting_weights(start: PanelNet | ArrayLike | None, layout: Layout) -> Floats | None:
+    if start is None:
+        return None
+    weights = as_floats("start", start.weights if isinstance(start, PanelNet) else start)
+    if weights.shape[-1:] != (layout.size,):
+        raise ValueError(f"start has shape {weights.shape}, but this network has {layout.size} weights")
+    if isinstance(start, PanelNet) and start.settings.layout.matrices != layout.matrices:
+        raise ValueError("start was fitted with other layers than this network's")
+    if weights.ndim == 1:
+        require("start", weights, np.isfinite(weights), "finite")
+    return weights
+
+
+def _fit_all(
+    settings: Settings, sample: Sample, held_out: Sample | None, start: Floats | None, rng: Rng
+) -> PanelNet:
+    layout, n = settings.layout, sample.y.shape[-1]
+    leading = common_leading(
+        data=sample.y.shape[:-1],
+        early_stopping=() if held_out is None else held_out.y.shape[:-1],
+        start=() if start is None else start.shape[:-1],
+    )
+    sample, held_out = sample.spread(leading), held_out and held_out.spread(leading)
+    starts = None if start is None else np.broadcast_to(start, (*leading, layout.size))
+    indices = list(np.ndindex(leading))
+    draws = start is None or settings.in_batches(n)
+    keys = stream_keys(rng, leading) if draws else np.zeros(len(indices), np.uint64)
+
+    def fit(row: int) -> dict[str, Any]:
+        index, key = indices[row], keys[row]
+        weights = layout.starting_weights(settings.initialization, key) if starts is None else starts[index]
+        return _fit_one(
+            settings, sample.at(index), held_out and held_out.at(index), weights, key, starts is None
+        )
+
+    if not leading:
+        return PanelNet(**fit(0), **sample._asdict(), settings=settings)
+    fields = _failed_fields(settings, sample)
+
+    def fill(first: int, stop: int) -> None:
+        for row in range(first, stop):
+            try:
+                values = fit(row)
+            except DataSetError as error:
+                values = {"status": error.status}
+            for name, value in values.items():
+                fields[name][(*indices[row], *map(slice, np.shape(value)))] = value
+
+    in_threads(fill, len(indices), 0.1 * n * layout.size * min(settings.training.max_epochs, 200))
+    return PanelNet(**fields, **sample._asdict(), settings=settings)
+
+
+def _failed_fields(settings: Settings, sample: Sample) -> dict[str, Any]:
+    """A block's fields before any row is fitted."""
+    *leading, n, columns = sample.inputs.shape
+    history, size = (settings.training.max_epochs + 1,), (settings.layout.size,)
+    shapes: dict[str, tuple[int, ...]] = {
+        **dict.fromkeys(("mse", "loss", "validation_mse", "final_improvement"), ()),
+        **{"coef": (settings.layout.parametric,), "fitted": (n,), "effects": (n,), "scaling": (2, columns)},
+        **{"weights": size, "gradient": size, "mse_history": history, "loss_history": history},
+    }
+    fields = {name: np.full((*leading, *shape), np.nan) for name, shape in shapes.items()}
+    counts = {name: np.zeros(leading, np.int64) for name in ("epochs", "best_epoch", "status")}
+    return {**fields, **counts, "converged": np.zeros(leading, bool)}
+
+
+def _fit_one(
+    settings: Settings, sample: Sample, held_out: Sample | None, weights: Floats, key: np.uint64, cold: bool
+) -> dict[str, Any]:
+    network, options, schema = settings.layout.network, settings.training, settings.schema
+    schema.require_finite(sample)
+    codes, labels = unit_codes(sample.units)
+    if len(labels) == len(codes):
+        raise DataSetError(
+            "every unit has one row, so the fixed effects leave nothing to fit", NOT_IDENTIFIED
+        )
+    scaling = column_scaling(sample.inputs)
+    if not np.isfinite(scaling).all() or np.abs(sample.y).max() > 1e150:
+        raise DataSetError("the squares of the data overflow: rescale values beyond 1e150")
+    linear = _within_estimate(settings, sample, scaling, codes)
+    if cold and options.start_within:
+        # From a random β the network first learns to make up for it, and stays in a minimum that biases β.
+        weights[settings.layout.linear] = linear
+    panel = new_panel(network, sample.inputs, scaling, sample.y, codes)
+    validation = None
+    if held_out is not None and (stopping := settings.early_stopping):
+        schema.require_finite(held_out, "early_stopping.")
+        known = known_codes(held_out.units, labels, "validate on other rows of the training units")
+        rows = new_panel(network, held_out.inputs, scaling, held_out.y, known)
+        validation = Validation(rows, int(stopping.every), int(stopping.patience))
+    state = _train(settings, panel, weights, key, validation)
+    progress = state.progress[0]
+    epochs, best_epoch = int(progress["evaluations"]) - 1, int(progress["best_epoch"])
+    _require_stable(state, panel, epochs, cold)
+
+    weights = state.best if options.return_best else state.weights
+    forward(network.layers, network.activation, weights, panel.tiles)
+    mse = score(panel, state.effects, state.counts)
+    mse_gradient(network, weights, panel.tiles, panel.residuals, len(codes), state.deltas, state.gradient)
+    gains = -np.diff(state.mse[: epochs + 1])
+    return {
+        "coef": weights[settings.layout.linear] / scaling[1, sum(settings.layout.columns) :],
+        "fitted": sample.y - panel.residuals.ravel()[: len(codes)],
+        "effects": state.effects[codes],
+        "weights": weights,
+        "gradient": state.gradient + 2 * network.penalties * weights,
+        "mse": mse,
+        "loss": float(state.loss[best_epoch if options.return_best else epochs]),
+        "validation_mse": np.nan if validation is None else float(progress["validation_mse"]),
+        "final_improvement": float(gains[gains > 0][-1]) if (gains > 0).any() else 0.0,
+        "mse_history": state.mse[: epochs + 1].copy(),
+        "loss_history": state.loss[: epochs + 1].copy(),
+        "epochs": epochs,
+        "best_epoch": best_epoch,
+        "converged": bool(progress["status"] == CONVERGED),
+        "status": 0,
+        "scaling": scaling,
+    }
+
+
+def _train(
+    settings: Settings, panel: Panel, weights: Floats, key: np.uint64, validation: Validation | None
+) -> State:
+    network, options, dropout, n = settings.layout.network, settings.training, settings.dropout, len(panel.y)
+    rules = Rules(*(type(default)(getattr(options, name)) for name, default in Rules._field_defaults.items()))
+    state, batches, solver = new_state(network, panel, rules, weights, key), None, None
+    if settings.in_batches(n):
+        batches = new_batches(
+            network, n, int(options.batch_size or n), float(dropout.keep_hidden), float(dropout.keep_inputs)
+        )
+    if options.ols_every:
+        solver = new_top_solver(network, panel, int(options.ols_every))
+    progress, until, report = state.progress[0], 0, options.report_every
+    while progress["status"] == RUNNING:
+        until += max(1, _PRODUCTS_BETWEEN_PAUSES // (n * (len(weights) + 100)))
+        if report:
+            until = min(until, (max(int(progress["evaluations"]) - 1, 0) // report + 1) * report)
+        train(network, panel, rules, state, int(until), batches, solver, validation)
+        epoch = progress["evaluations"] - 1
+        if report and (epoch % report == 0 or progress["status"] != RUNNING):
+            best = "" if validation is None else f", best validation mse {progress['validation_mse']:.6g}"
+            print(
+                f"epoch {epoch}: loss {state.loss[epoch]:.6g}, mse {state.mse[epoch]:.6g}, rate {progress['rate']:.3g}{best}"
+            )
+    return state
+
+
+def _within_estimate(settings: Settings, sample: Sample, scaling: Floats, codes: NDArray[np.int64]) -> Floats:
+    """The standardised β that minimises the loss without a network. Raises if it is not unique."""
+    layout, n = settings.layout, len(codes)
+    first, q = sum(layout.columns), layout.parametric
+    if q == 0:
+        return np.empty(0)
+    P = (sample.inputs[:, first:] - scaling[0, first:]) / scaling[1, first:]
+    ridge = np.eye(q, q + 1) * np.sqrt(n * layout.network.penalties[layout.linear, None])
+    R = np.linalg.qr(np.vstack([within(np.column_stack([P, sample.y]), codes), ridge]), mode="r")
+    aliased = np.abs(np.diagonal(R)[:q]) < ALIAS_TOLERANCE * np.sqrt(n)
+    if aliased.any():
+        name = settings.schema.parametric_names[aliased.argmax()]
+        absorber = "fixed effects" if settings.schema.has_units else "intercept, which is always fitted,"
+        message = f"parametric column {name!r} is collinear with the {absorber} and earlier columns"
+        raise DataSetError(f"{message}: drop it or penalise it", NOT_IDENTIFIED)
+    return np.linalg.solve(R[:q, :q], R[:q, q])
+
+
+def _require_stable(state: State, panel: Panel, epochs: int, cold: bool) -> None:
+    """A rising loss also trips the stopping rule, and must not pass for convergence."""
+    first, last, progress = state.loss[0], state.loss[epochs], state.progress[0]
+    never_fell = cold and progress["status"] == CONVERGED and progress["lowest_epoch"] == 0 and last > first
+    if never_fell or not np.isfinite(last) or (last > 2 * first and last > 2 * np.var(panel.y)):
+        raise DataSetError(
+            f"training diverged: the loss went from {first:.4g} to {last:.4g} by epoch {epochs}; "
+            "lower Training.learning_rate, or rescale y",
+            DIVERGED,
+        )

@@ -1,0 +1,185 @@
+"""Approximate inference on β, from the network linearised at its fitted weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.panel.layout import Layout, Network
+from mcstudy.stats.panel.propagation import backward, by_row, within
+from mcstudy.stats.panel.samples import NOT_IDENTIFIED, DataSetError
+from mcstudy.stats.panel.top_layer import NEGLIGIBLE
+
+COVARIANCES = ("classical", "robust", "cluster")
+MAX_JACOBIAN_COLUMNS, MAX_JACOBIAN_VALUES = 5_000, 250_000_000
+_SLACK = 1e-9  # keeps 1 − leverage above zero
+
+
+@dataclass(frozen=True, eq=False)
+class PanelSummary:
+    """Tests and intervals refer (coef − β) / se to Student's t with `df` degrees of freedom."""
+
+    names: tuple[str, ...]
+    coef: Floats
+    vcov: Floats = field(repr=False)
+    df: Floats
+    cov: str
+    n: int
+    groups: Floats
+    edf: Floats  # effective number of weights
+    mse: Floats
+    loss: Floats
+    within_r2: Floats
+    epochs: NDArray[np.int64]
+    converged: NDArray[np.bool_]
+
+    @property
+    def se(self) -> Floats:
+        return np.sqrt(np.diagonal(self.vcov, axis1=-2, axis2=-1))
+
+    @property
+    def statistic(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.coef / self.se
+
+    @property
+    def p_value(self) -> Floats:
+        from scipy.special import stdtr
+
+        return 2 * stdtr(self.df[..., None], -np.abs(self.statistic))
+
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        from scipy.special import stdtrit
+
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, not {level!r}")
+        margin = stdtrit(self.df[..., None], (1 + level) / 2) * self.se
+        return self.coef - margin, self.coef + margin
+
+    def table(self) -> pd.DataFrame:
+        if self.coef.ndim > 1:
+            raise ValueError(f"a table needs one fit, but this is a block of shape {self.coef.shape[:-1]}")
+        return pd.DataFrame(
+            {name: getattr(self, name) for name in ("coef", "se", "statistic", "p_value")}, self.names
+        )
+
+    def __str__(self) -> str:
+        if self.coef.ndim > 1:
+            return repr(self)
+        lines = [
+            f"{self.n} rows, {self.groups:.0f} units, {self.edf:.1f} effective weights",
+            f"MSE {self.mse:.6g}, loss {self.loss:.6g}, within R² {self.within_r2:.4f}",
+            f"{'converged' if self.converged else 'not converged'} after {self.epochs} epochs",
+        ]
+        if self.names:
+            lines += [f"{self.cov} standard errors, t with {self.df:.1f} df", self.table().to_string()]
+        return "\n".join(lines)
+
+
+def _slopes(network: Network, weights: Floats, tiles: Floats, n: int) -> Floats:
+    """∂f/∂(each hidden node before its activation), as an (n, nodes) matrix."""
+    deltas, weights = np.zeros_like(tiles), weights.copy()
+    deltas[:, -1] = 1.0
+    for tile, own in zip(tiles, deltas, strict=True):
+        backward(network.layers, network.activation, weights, tile, own, np.zeros(len(weights)))
+    return by_row(deltas, n)
+
+
+def _hidden_layers(
+    network: Network, values: Floats, slopes: Floats
+) -> Iterator[tuple[slice, Floats, Floats]]:
+    """Each layer's weights, its inputs with a column of ones, and its nodes' slopes."""
+    for source, inputs, target, outputs, first, _ in network.layers[:-1].tolist():
+        reads = np.column_stack([values[:, source : source + inputs], np.ones(len(values))])
+        yield slice(first, first + (inputs + 1) * outputs), reads, slopes[:, target : target + outputs]
+
+
+def linearise(layout: Layout, weights: Floats, tiles: Floats, n: int, full: bool) -> tuple[Floats, float]:
+    """∂f/∂θ by row, after `forward`, and the effective number of weights that it leaves out.
+
+    Unless `full`, it covers the top layer alone. A hidden weight whose column has squared norm d then
+    counts d / (d + nλ), and the sum of those is no less than their trace.
+    """
+    network, top = layout.network, layout.network.layers[-1]
+    columns = layout.size if full else top["inputs"]
+    if columns > MAX_JACOBIAN_COLUMNS or n * columns > MAX_JACOBIAN_VALUES:
+        raise ValueError(
+            f"a Jacobian of {n:,} rows × {columns:,} weights is past the limits of {MAX_JACOBIAN_COLUMNS:,} "
+            f"weights and {MAX_JACOBIAN_VALUES:,} values" + ("; use jacobian='top'" if full else "")
+        )
+    values = by_row(tiles, n)
+    layers = _hidden_layers(network, values, _slopes(network, weights, tiles, n))
+    features = values[:, top["source"] : top["target"]]
+    if full:
+        transposed = np.zeros((layout.size, n))
+        transposed[layout.top :] = features.T
+        for own, reads, slopes in layers:
+            transposed[own] += (reads.T[:, None] * slopes.T).reshape(-1, n)
+        return transposed.T, 0.0
+    norms = np.zeros(layout.top)
+    for own, reads, slopes in layers:
+        norms[own] += ((reads**2).T @ slopes**2).ravel()
+    live = np.flatnonzero(norms)
+    return features, float(np.sum(norms[live] / (norms[live] + n * network.penalties[live])))
+
+
+def _inverse_root(J: Floats, penalties: Floats) -> Floats:
+    """R, where RR′ is a generalised inverse of A = J′J + nλD."""
+    A = J.T @ J + np.diag(len(J) * penalties)
+    scale = 1 / np.sqrt(np.maximum(np.diagonal(A), len(J)))
+    values, vectors = np.linalg.eigh(A * np.outer(scale, scale))
+    kept = values > NEGLIGIBLE * max(values[-1], 1.0)
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+
+def _left_out_scores(U: Floats, residuals: Floats, units: NDArray[np.int64]) -> Floats:
+    """Uᵤ′(I − UᵤUᵤ′)⁻¹rᵤ = (I − Uᵤ′Uᵤ)⁻¹Uᵤ′rᵤ for each unit u, by whichever system is smaller."""
+    order, counts = np.argsort(units, kind="stable"), np.bincount(units)
+    starts, scores = np.cumsum(counts) - counts, []
+    for size in np.unique(counts):
+        rows = order[starts[counts == size, None] + np.arange(size)]
+        own, r = U[rows], residuals[rows][..., None]
+        identity = (1 + _SLACK) * np.eye(min(size, U.shape[1]))
+        if size <= U.shape[1]:
+            scores.append(own.mT @ np.linalg.solve(identity - own @ own.mT, r))
+        else:
+            scores.append(np.linalg.solve(identity - own.mT @ own, own.mT @ r))
+    return np.concatenate(scores)[..., 0]
+
+
+def linear_covariance(
+    layout: Layout, J: Floats, left_out: float, residuals: Floats, units: NDArray[np.int64], cov: str
+) -> tuple[Floats, float, float]:
+    """The covariance of the standardised β, the effective number of weights, and the t distribution's df.
+
+    A fitted network chose its own features, so its residuals are smaller than a linear model's with the
+    same J. Leaving out a row or a unit at a time, or `inflation`, makes up for that.
+    """
+    counts, first = np.bincount(units), layout.size - J.shape[1]
+    J, groups, room = within(J, units), len(counts), len(units) - len(counts)
+    R = _inverse_root(J, layout.network.penalties[first:])
+    U, R = J @ R, R[layout.top - first :][: layout.parametric]
+    leverage = np.einsum("ij,ij->i", U, U)
+    edf = leverage.sum() + left_out
+    df = room - edf
+    if df < 1 - 1e-6:
+        message = (
+            f"{edf:.1f} effective weights and {groups} effects leave none of {len(units)} rows for inference"
+        )
+        raise DataSetError(f"{message}: raise the penalty or shrink the network", NOT_IDENTIFIED)
+    if cov == "classical":
+        inflation = max(1.0, (room - layout.parametric) / df)
+        return inflation * (residuals @ residuals) / df * (R @ R.T), edf, df
+    if cov == "robust":
+        kept = np.where(counts > 1, 1 - 1 / counts, 1.0)[
+            units
+        ]  # the share of a variance that demeaning leaves
+        shifts = U @ R.T * (residuals / np.sqrt(kept) / (1 + _SLACK - leverage / kept))[:, None]
+    elif groups < 2:
+        raise DataSetError("cov='cluster' needs two or more units; use cov='robust'", NOT_IDENTIFIED)
+    else:
+        shifts = _left_out_scores(U, residuals, units) @ R.T * np.sqrt((groups - 1) / groups)
+    return (1 + left_out / df) ** 2 * shifts.T @ shifts, edf, df if cov == "robust" else groups - 1

@@ -1,0 +1,173 @@
+"""Users' arrays, tables and unit labels, checked and joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mcstudy.stats.arrays import Floats, as_floats, require
+
+BAD_VALUES, NOT_IDENTIFIED, DIVERGED, UNSEEN_UNIT = 1, 2, 3, 4
+
+
+class DataSetError(ValueError):
+    """What one data set raises, and what gives a block's row NaN and this `status`."""
+
+    def __init__(self, message: str, status: int = BAD_VALUES) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Sample(NamedTuple):
+    """Arrays with the same leading axes."""
+
+    inputs: Floats  # (..., n, columns): [X..., P]
+    y: Floats  # (..., n)
+    units: NDArray[Any]  # (..., n) labels
+
+    def at(self, index: tuple[int, ...]) -> "Sample":
+        return Sample(self.inputs[index], self.y[index], self.units[index])
+
+    def spread(self, leading: tuple[int, ...]) -> "Sample":
+        n, columns = self.inputs.shape[-2:]
+        shapes = (n, columns), (n,), (n,)
+        return Sample(
+            *(np.broadcast_to(each, leading + shape) for each, shape in zip(self, shapes, strict=True))
+        )
+
+
+def common_leading(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        found = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(f"the leading axes do not match: {found}") from None
+
+
+def _matrix(name: str, value: Any) -> Floats:
+    matrix = as_floats(name, value)
+    if matrix.ndim == 0:
+        raise ValueError(f"{name} must have a row for each observation, but is the number {value!r}")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The arguments that training had. New rows must have the same."""
+
+    stacks: int | None  # None when X is one matrix
+    columns: dict[str, int]  # by argument: "X" or "X[0]", "X[1]", …, then "parametric"
+    labels: dict[str, tuple[Any, ...]]  # the columns of those that were DataFrames
+    has_units: bool
+
+    @staticmethod
+    def _tables(stacks: int | None, X: Any, parametric: Any) -> dict[str, Any]:
+        if stacks is not None and not (isinstance(X, list | tuple) and len(X) == stacks):
+            raise ValueError(
+                f"hidden describes {stacks} additive nets, so X must be a list of {stacks} matrices"
+            )
+        tables = {"X": X} if stacks is None else {f"X[{i}]": each for i, each in enumerate(X)}
+        tables |= {} if parametric is None else {"parametric": parametric}
+        return {
+            name: each.to_frame() if isinstance(each, pd.Series) else each for name, each in tables.items()
+        }
+
+    @classmethod
+    def of(cls, stacks: int | None, X: Any, units: Any, parametric: Any) -> "Schema":
+        tables = cls._tables(stacks, X, parametric)
+        columns = {name: _matrix(name, each).shape[-1] for name, each in tables.items()}
+        for name, count in columns.items():
+            if count == 0 and name != "parametric":
+                raise ValueError(f"{name} has no columns")
+        labels = {
+            name: tuple(each.columns) for name, each in tables.items() if isinstance(each, pd.DataFrame)
+        }
+        return cls(stacks, columns, labels, units is not None)
+
+    @property
+    def parametric_names(self) -> tuple[str, ...]:
+        numbered = [f"p{j}" for j in range(self.columns.get("parametric", 0))]
+        return tuple(map(str, self.labels.get("parametric", numbered)))
+
+    def _aligned(self, name: str, table: Any) -> Floats:
+        """A DataFrame's columns are taken by name, if training had names."""
+        wanted = self.labels.get(name)
+        if wanted and isinstance(table, pd.DataFrame) and tuple(table.columns) != wanted:
+            if missing := [label for label in wanted if label not in table.columns]:
+                raise ValueError(f"{name} lacks the training column {missing[0]!r}")
+            table = table[list(wanted)]
+        matrix = _matrix(name, table)
+        if matrix.shape[-1] != self.columns[name]:
+            raise ValueError(
+                f"{name} has {matrix.shape[-1]} columns, but had {self.columns[name]} in training"
+            )
+        return matrix
+
+    def join(self, X: Any, y: Any, units: Any, parametric: Any) -> Sample:
+        """A copy of the rows. Without `units` all rows are one unit; without `y` it is 0."""
+        for name, value, had in (
+            ("units", units, self.has_units),
+            ("parametric", parametric, "parametric" in self.columns),
+        ):
+            if (value is not None) != had:
+                raise ValueError(
+                    f"the network was fitted {'with' if had else 'without'} {name}, so new rows must be too"
+                )
+        matrices = {
+            name: self._aligned(name, each) for name, each in self._tables(self.stacks, X, parametric).items()
+        }
+        n = next(iter(matrices.values())).shape[-2]
+        y = np.zeros(n) if y is None else as_floats("y", y).copy()
+        units = (
+            np.zeros(n, np.int8)
+            if units is None
+            else np.array(units, object if isinstance(units, list) else None)
+        )
+        shapes = {name: each.shape[:-1] for name, each in matrices.items()} | {
+            "y": y.shape,
+            "units": units.shape,
+        }
+        for name, shape in shapes.items():
+            if shape[-1:] != (n,):
+                raise ValueError(f"X has {n} rows, but {name} has {shape[-1] if shape else 'none'}")
+        leading = common_leading(**{name: shape[:-1] for name, shape in shapes.items()})
+        shared = np.broadcast_shapes(*(each.shape[:-1] for each in matrices.values()))
+        inputs = np.concatenate(
+            [np.broadcast_to(each, (*shared, each.shape[-1])) for each in matrices.values()], axis=-1
+        )
+        return Sample(inputs, y, units).spread(leading)
+
+    def require_finite(self, sample: Sample, prefix: str = "") -> None:
+        """For one data set."""
+        if np.isfinite(sample.inputs).all() and np.isfinite(sample.y).all():
+            return
+        parts = np.split(sample.inputs, np.cumsum(list(self.columns.values()))[:-1], axis=1)
+        try:
+            for name, values in zip([*self.columns, "y"], [*parts, sample.y], strict=True):
+                require(prefix + name, values, np.isfinite(values), "finite")
+        except ValueError as error:
+            raise DataSetError(str(error)) from None
+
+
+def unit_codes(units: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """Codes from 0 in order of appearance, and the labels they stand for."""
+    codes, labels = pd.factorize(units)
+    if len(codes) and codes.min() < 0:
+        raise DataSetError(f"units must not be missing, but units[{codes.argmin()}] is")
+    return codes.astype(np.int64, copy=False), labels
+
+
+def known_codes(
+    units: NDArray[Any], labels: Sequence[Any] | NDArray[Any], way_out: str | None
+) -> NDArray[np.int64]:
+    """Positions in `labels`. A unit that is not there raises, or is −1 if there is no `way_out` to suggest."""
+    codes = pd.Index(labels).get_indexer(units).astype(np.int64, copy=False)
+    if way_out and len(codes) and codes.min() < 0:
+        unit = units[codes.argmin() :].tolist()[0]
+        raise DataSetError(
+            f"unit {unit!r} was not seen in training, so it has no fixed effect; {way_out}", UNSEEN_UNIT
+        )
+    return codes
