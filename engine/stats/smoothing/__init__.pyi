@@ -1,5 +1,15 @@
 from .bandwidths import BandwidthChoice as BandwidthChoice
 from .bandwidths import select_bandwidth as select_bandwidth
+from .binned import BinnedFit as BinnedFit
+from .binned import locpoly as locpoly
 from .local import kernel_smooth as kernel_smooth
+from .plug_in import dpill as dpill
+from .regression_splines import RegressionSpline as RegressionSpline
+from .regression_splines import bspline_basis as bspline_basis
+from .regression_splines import piecewise_linear as piecewise_linear
+from .regression_splines import regression_spline as regression_spline
+from .robust import lowess as lowess
+from .smoothing_splines import SmoothingSpline as SmoothingSpline
+from .smoothing_splines import smoothing_spline as smoothing_spline
 from .strata import StratumMeans as StratumMeans
 from .strata import stratum_means as stratum_means

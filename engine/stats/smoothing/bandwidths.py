@@ -12,6 +12,7 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, stream_keys
 from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
+from mcstudy.stats.smoothing.leaves import leaf_inline
 from mcstudy.stats.smoothing.polynomial import fit_workspace, small_system
 from mcstudy.stats.smoothing.sample import (
     BAD_VALUES,
@@ -26,7 +27,13 @@ from mcstudy.stats.smoothing.sample import (
     whole_number,
 )
 from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, is_bandwidth, reject_bad_bandwidths
-from mcstudy.stats.smoothing.sweep import careful_fit, gaussian_margin, quick_fits, smooth_sorted
+from mcstudy.stats.smoothing.sweep import (
+    careful_fit,
+    gaussian_margin,
+    quick_fits,
+    smooth_sorted,
+    sweep_workspace,
+)
 
 _DEFAULT_CANDIDATES = 30
 # With less than this left of 1 − leverage, dividing by it would magnify rounding errors too much.
@@ -120,7 +127,7 @@ def _random_folds(weights: Floats, n: int, folds: int, keys: Any) -> Indices:
     return labels
 
 
-@jit.inline
+@leaf_inline
 def _default_candidate(x: Floats, place: float) -> float:
     """From distinct sorted x. The spacing is taken in the middle half, which outliers cannot stretch."""
     first = len(x) // 4
@@ -131,7 +138,7 @@ def _default_candidate(x: Floats, place: float) -> float:
     return smallest * (2.0 * (x[-1] - x[0]) / smallest) ** place
 
 
-@jit.inline
+@leaf_inline
 def _copy(data: Floats, i: int, into: Floats, j: int) -> None:
     into[0, j], into[1, j], into[2, j] = data[0, i], data[1, i], data[2, i]
 
@@ -141,7 +148,7 @@ def _leave_one_out(data: Floats, n: int, merged: Floats, m: int, h: float, shape
     """The weighted sum of squared errors, from residual / (1 − leverage) wherever that is accurate."""
     x, y, weights = merged[0, :m], merged[1, :m], merged[2, :m]
     fits, information = np.empty(m), np.empty(m)
-    quick_fits(x, y, weights, x, h, shape, degree, np.int64(0), fits, information)
+    quick_fits(x, y, weights, x, h, shape, degree, np.int64(0), sweep_workspace(m), fits, information)
     work, system, margin = fit_workspace(m), small_system(), 0.0
     total, j = 0.0, 0
     for i in range(n):

@@ -10,41 +10,117 @@ v = 2(g − t) is normal with mean u = x − t and variance 1, so the Hermite po
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from mcstudy.numeric.elementary import exp
-from mcstudy.numeric.jit import inline, reduction
+from mcstudy.numeric.jit import inline
+from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.polynomial import RESPONSE
-from mcstudy.stats.smoothing.power_sums import SCALE
+from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
+from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE
+from mcstudy.stats.smoothing.power_sums import powers
 
-_SPACING, _NODES = 0.335, 40  # the first node left out has weight exp(−6.7²) < 1e-19
+_SPACING, _NODES = 0.335, 5 * LANES  # the first node left out has weight exp(−6.7²) < 1e-19
 _CONSTANT = _SPACING * math.sqrt(2 / math.pi)
+# The nodes around a cell, from its middle. A point a past the middle gives the node at g the weight
+# exp(−g²) · exp(2 a g − a²): a constant times a geometric sequence, which costs two exponentials in all.
+_OFFSETS = _SPACING * (np.arange(_NODES) - (_NODES - 1) / 2)
+_BELLS = np.exp(-(_OFFSETS**2))
+_FIRST_OFFSET = float(_OFFSETS[0])
+
 # In bandwidths: the distance beyond which a point and a target share no node, and a group's extent.
 REACH, SPAN = _SPACING * _NODES, 256.0
-_GRID = int((SPAN + 2 * REACH) / _SPACING) + _NODES + 8
+_GRID = int((SPAN + 2 * REACH) / _SPACING) + _NODES + 4 * LANES
+_CHUNK = 256
+# The rows of the workspace: the grid, a chunk of located points, and one target's Hermite recurrence.
+_MASS, _RESPONSE, _CELL, _PAST, _START, _RATIO, _CURRENT, _BEFORE = range(8)
 
 
 @inline
 def grid_workspace() -> Floats:
-    return np.empty((4, _GRID))
+    return np.empty((8, _GRID))
+
+
+@leaf
+def _locate(x: Floats, origin: float, inverse_h: float, grid: Floats) -> None:
+    """For each point: its first node, its a, and the start and ratio of its geometric sequence."""
+    cells, pasts, starts, ratios = grid[_CELL], grid[_PAST], grid[_START], grid[_RATIO]
+    for i in range(len(x)):
+        position = (x[i] - origin) * inverse_h
+        cell = np.floor(position * (1 / _SPACING))
+        cells[i], pasts[i] = cell + (_NODES + 2), position - (cell + 0.5) * _SPACING
+    for i in range(len(x)):
+        a = pasts[i]
+        starts[i], ratios[i] = exp(a * (2 * _FIRST_OFFSET - a)), exp(2 * _SPACING * a)
 
 
 @inline
-def _place(x: float, origin: float, inverse_h: float) -> tuple[int, float]:
-    """The first of the nodes around x, and its signed distance from x."""
-    position = (x - origin) * inverse_h
-    cell = np.floor(position * (1 / _SPACING))
-    return int(cell) + _NODES + 2, (cell - (_NODES // 2 - 1)) * _SPACING - position
+def _add_sequence(sums: Any, lanes: Any, step: float) -> Any:
+    square = step * step
+    return (
+        sums[0] + lanes,
+        sums[1] + lanes * step,
+        sums[2] + lanes * square,
+        sums[3] + lanes * (square * step),
+        sums[4] + lanes * (square * square),
+    )
 
 
-@inline
-def _node(offset: float, j: int) -> float:
-    return offset + _SPACING * j
+@leaf_inline
+def _deposit(nodes: Floats, first: int, sums: Any) -> None:
+    for part, lanes in enumerate(sums):
+        j = part * LANES
+        store(nodes, (first + j,), load(nodes, (first + j,)) + lanes * load(_BELLS, (j,)))
 
 
-@reduction
+@leaf_inline
+def _spread(y: Floats, weights: Floats, level: float, grid: Floats) -> None:
+    """Add located points to the grid. Those of one cell are adjacent, and are summed in registers."""
+    zero, i = splat(0.0), 0
+    while i < len(y):
+        cell = grid[_CELL, i]
+        masses = responses = (zero, zero, zero, zero, zero)
+        while i < len(y) and grid[_CELL, i] == cell:
+            lanes, step = powers(grid[_RATIO, i])
+            lanes *= weights[i] * grid[_START, i]
+            masses = _add_sequence(masses, lanes, step)
+            responses = _add_sequence(responses, lanes * (y[i] - level), step)
+            i += 1
+        _deposit(grid[_MASS], int(cell), masses)
+        _deposit(grid[_RESPONSE], int(cell), responses)
+
+
+@leaf_inline
+def _collect(grid: Floats, i: int, degree: int, record: Floats) -> None:
+    """The record of located target i."""
+    first, past = int(grid[_CELL, i]), grid[_PAST, i]
+    lanes, step = powers(grid[_RATIO, i])
+    lanes *= _CONSTANT * grid[_START, i]
+    moment = response = scale = splat(0.0)
+    for j in range(0, _NODES, LANES):
+        share, mass = lanes * load(_BELLS, (j,)), load(grid, (_MASS, first + j))
+        moment += share * mass
+        response += share * load(grid, (_RESPONSE, first + j))
+        scale += mass
+        lanes *= step
+        store(grid, (_CURRENT, j), share)
+        store(grid, (_BEFORE, j), splat(0.0))
+    record[0], record[RESPONSE], record[SCALE] = total(moment), total(response), total(scale) * _CONSTANT**2
+    for m in range(1, 2 * degree + 1):
+        moment = response = splat(0.0)
+        for j in range(0, _NODES, LANES):
+            current, v = load(grid, (_CURRENT, j)), 2.0 * (load(_OFFSETS, (j,)) - past)
+            share = v * current - (m - 1.0) * load(grid, (_BEFORE, j))
+            moment += share * load(grid, (_MASS, first + j))
+            response += share * load(grid, (_RESPONSE, first + j))
+            store(grid, (_CURRENT, j), share)
+            store(grid, (_BEFORE, j), current)
+        record[m], record[RESPONSE + m] = total(moment), total(response)
+
+
+@leaf
 def gridded_moments(
     x: Floats,
     y: Floats,
@@ -58,35 +134,14 @@ def gridded_moments(
 ) -> None:
     """As `power_moments`, with unit h. The targets span at most `SPAN`, and x is within `REACH` of them."""
     origin, inverse_h = at[0], 1.0 / h
-    for j in range(_place(at[-1], origin, inverse_h)[0] + 2 * _NODES + 2):
-        grid[0, j] = grid[1, j] = 0.0
-    for i in range(len(x)):
-        first, offset = _place(x[i], origin, inverse_h)
-        masses, responses = grid[0, first:], grid[1, first:]
-        weight, value = weights[i], weights[i] * (y[i] - level)
-        for j in range(_NODES):
-            share = exp(-(_node(offset, j) ** 2))
-            masses[j] += weight * share
-            responses[j] += value * share
-    current, before = grid[2], grid[3]
-    for i in range(len(at)):
-        first, offset = _place(at[i], origin, inverse_h)
-        masses, responses = grid[0, first:], grid[1, first:]
-        moment = response = scale = 0.0
-        for j in range(_NODES):
-            share = _CONSTANT * exp(-(_node(offset, j) ** 2))
-            current[j], before[j] = share, 0.0
-            moment += share * masses[j]
-            response += share * responses[j]
-            scale += masses[j]
-        records[i, 0], records[i, RESPONSE], records[i, SCALE] = moment, response, scale * _CONSTANT**2
-        for m in range(1, 2 * degree + 1):
-            moment = response = 0.0
-            for j in range(_NODES):
-                share = 2.0 * _node(offset, j) * current[j] - (m - 1) * before[j]
-                current[j], before[j] = share, current[j]
-                moment += share * masses[j]
-                response += share * responses[j]
-            records[i, m] = moment
-            if m <= degree:
-                records[i, RESPONSE + m] = response
+    for j in range(0, int((at[-1] - origin) * inverse_h / _SPACING) + 3 * _NODES + 4, LANES):
+        store(grid, (_MASS, j), splat(0.0))
+        store(grid, (_RESPONSE, j), splat(0.0))
+    for start in range(0, len(x), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        _locate(x[chunk], origin, inverse_h, grid)
+        _spread(y[chunk], weights[chunk], level, grid)
+    for j in range(len(at)):
+        if j % _CHUNK == 0:
+            _locate(at[j : j + _CHUNK], origin, inverse_h, grid)
+        _collect(grid, j % _CHUNK, degree, records[j])

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from mcstudy.numeric import jit
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
-from mcstudy.stats.smoothing.means import Mask, kernel_means, workspace
+from mcstudy.stats.smoothing.leaves import leaf, leaf_inline, row_index
+from mcstudy.stats.smoothing.means import WORK, Mask, kernel_means
 from mcstudy.stats.smoothing.polynomial import fit_workspace, local_fit, small_system, weighted_fit
 from mcstudy.stats.smoothing.sample import (
     Indices,
@@ -107,7 +108,9 @@ def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out
     valid = []
 
     def work(start: int, stop: int) -> None:
-        valid.append(_mean_rows(sample.x, sample.y, sample.weights, keep, at, h, shape, out, start, stop))
+        valid.append(
+            _mean_rows(*sample[1:], keep, at, h, shape, np.empty(WORK + h.shape[1]), out, start, stop)
+        )
 
     in_threads(work, len(out), 0.2 * sample.n * at.shape[1] * (h.shape[1] + 1))
     return all(valid)
@@ -163,7 +166,7 @@ def _kernel_values(function: KernelFunction, u: Floats) -> Floats:
     return k
 
 
-@jit.inline
+@leaf_inline
 def _valid_settings(at: Floats, bandwidths: Floats) -> bool:
     valid = True
     for point in at:
@@ -173,14 +176,14 @@ def _valid_settings(at: Floats, bandwidths: Floats) -> bool:
     return valid
 
 
-@jit.inline
+@leaf_inline
 def _spoil(out: Floats, r: int) -> None:
     for j in range(out.shape[1]):
         for b in range(out.shape[2]):
             out[r, j, b] = math.nan
 
 
-@jit.kernel
+@leaf
 def _mean_rows(
     x: Floats,
     y: Floats,
@@ -189,18 +192,18 @@ def _mean_rows(
     at: Floats,
     h: Floats,
     shape: int,
+    work: Floats,
     out: Floats,
     start: int,
     stop: int,
 ) -> bool:
-    work, all_valid = workspace(h.shape[1]), True
+    all_valid = True
     for r in range(start, stop):
-        points, widths = row(at, r), row(h, r)
+        points, widths, kept = at[row_index(at, r)], h[row_index(h, r)], keep[row_index(keep, r)]
+        xs, ys, ws = x[row_index(x, r)], y[row_index(y, r)], weights[row_index(weights, r)]
         valid = _valid_settings(points, widths)
         for j in range(len(points)):
-            valid &= kernel_means(
-                row(x, r), row(y, r), row(weights, r), row(keep, r), points[j], widths, shape, work, out[r, j]
-            )
+            valid &= kernel_means(xs, ys, ws, kept, points[j], widths, shape, work, out[r, j])
         if not valid:
             all_valid = False
             _spoil(out, r)

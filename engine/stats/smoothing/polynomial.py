@@ -5,14 +5,16 @@ import math
 import numpy as np
 
 from mcstudy.numeric.elementary import as_bits, exp
-from mcstudy.numeric.jit import inline, kernel, reduction
+from mcstudy.numeric.jit import inline
+from mcstudy.numeric.lanes import LANES
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.smoothing.leaves import leaf, leaf_inline, leaf_reduction
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, MAX_DEGREE, UNIFORM, epanechnikov, gaussian_exponent
 
 SIZE = MAX_DEGREE + 1
-# A vector of moments holds Σ k uᵐ from its start, and Σ k y uᵐ from here on.
-RESPONSE = 2 * MAX_DEGREE + 1
-MOMENTS = RESPONSE + SIZE
+# A target's record holds Σ k uᵐ from its start, Σ k y uᵐ from `RESPONSE` on, and at `SCALE` the size of
+# the sums that they were computed from.
+RESPONSE, SCALE, RECORD = LANES, LANES - 1, 2 * LANES
 _FACTORIALS = (1.0, 1.0, 2.0, 6.0)
 # Moments carry rounding errors near 1e-15 of their scale, so pivots above this leave nine digits or more.
 _TRUSTED_PIVOT = 1e-6
@@ -26,7 +28,7 @@ def small_system() -> Floats:
     return np.empty((SIZE, SIZE + 3))
 
 
-@inline
+@leaf_inline
 def solve(system: Floats, degree: int) -> float:
     """Replace the right side by the coefficients, and return the smallest pivot.
 
@@ -50,16 +52,17 @@ def solve(system: Floats, degree: int) -> float:
     return min(smallest, abs(system[0, 0]))
 
 
-@inline
-def fit_from_moments(
-    moments: Floats, scale: float, unit: float, degree: int, derivative: int, system: Floats
-) -> float:
+@leaf_inline
+def fit_from_moments(record: Floats, unit: float, degree: int, derivative: int, system: Floats) -> float:
     """The fit or a derivative from moments in u = (x − at) / unit; NaN if their rounding could show."""
+    if degree == 0:
+        system[0, 0] = record[0]
+        return record[RESPONSE] / record[0] if record[0] > _TRUSTED_PIVOT * record[SCALE] else math.nan
     for r in range(degree + 1):
         for c in range(r + 1):
-            system[r, c] = moments[r + c]
-        system[r, SIZE] = moments[RESPONSE + r]
-    if not solve(system, degree) > _TRUSTED_PIVOT * scale:
+            system[r, c] = record[r + c]
+        system[r, SIZE] = record[RESPONSE + r]
+    if not solve(system, degree) > _TRUSTED_PIVOT * record[SCALE]:
         return math.nan
     value = system[derivative, SIZE] * _FACTORIALS[derivative]
     for _ in range(derivative):
@@ -73,7 +76,7 @@ def _difference(a: float, b: float) -> float:
     return a - b
 
 
-@reduction
+@leaf_reduction
 def weighted_fit(
     x: Floats, y: Floats, k: Floats, at: float, degree: int, derivative: int, basis: Floats, system: Floats
 ) -> float:
@@ -121,7 +124,7 @@ def weighted_fit(
     return (level + value, first, second, third)[derivative]
 
 
-@kernel
+@leaf
 def _nth_distance(x: Floats, weights: Floats, at: float, rank: int, nearest: Floats) -> float:
     """The distance to the distinct x that has `rank` others before it; infinite if there is none."""
     for j in range(rank + 1):
@@ -148,7 +151,7 @@ def fit_workspace(n: int) -> Floats:
     return np.empty((SIZE + 1, n))
 
 
-@kernel
+@leaf
 def local_fit(
     x: Floats,
     y: Floats,

@@ -4,37 +4,50 @@ A group of targets, no wider than one bandwidth, shares an anchor that lies in a
 run outwards from it, so a window's sum is an addition of two of them and nothing cancels.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.jit import inline
+from mcstudy.numeric.lanes import LANES, if_greater, load, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.polynomial import MOMENTS, RESPONSE
+from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
+from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE
 from mcstudy.stats.smoothing.sample import count_below
 from mcstudy.stats.smoothing.shapes import EPANECHNIKOV, GAUSSIAN, bell
 
 # Where data and targets are all within h of the anchor, the Gaussian is a polynomial too:
 # K(a − s) = K(a) K(s) Σ (a s)ᵐ / m!, and 1 / 18! < 2e-16.
 _GAUSSIAN_TERMS = 18
-# A target's record: its moments, then the scale of their rounding errors.
-SCALE, RECORD = MOMENTS, MOMENTS + 1
+_POWERS = 4 * LANES
+_BITS_OF_LANE = np.array([[lane >> bit & 1 for lane in range(LANES)] for bit in range(3)], dtype=float)
 
 
 @inline
 def power_workspace() -> Floats:
-    return np.empty((3, _GAUSSIAN_TERMS + RESPONSE))
+    return np.empty((2, _POWERS))
 
 
 @inline
-def _shift(record: Floats, first: int, count: int, s: float) -> None:
+def powers(a: float) -> tuple[Any, float]:
+    """The lanes 1, a, …, a⁷, and a⁸."""
+    square = a * a
+    fourth = square * square
+    lanes = if_greater(load(_BITS_OF_LANE, (0,)), 0.0, a, 1.0)
+    lanes *= if_greater(load(_BITS_OF_LANE, (1,)), 0.0, square, 1.0)
+    return lanes * if_greater(load(_BITS_OF_LANE, (2,)), 0.0, fourth, 1.0), fourth * fourth
+
+
+@leaf_inline
+def _shift(record: Floats, count: int, s: float) -> None:
     """Turn sums of aᵐ into sums of (a − s)ᵐ."""
     for done in range(1, count):
-        for m in range(first + count - 1, first + done - 1, -1):
-            record[m] -= s * record[m - 1]
+        before = record[done - 1]
+        for m in range(done, count):
+            record[m], before = record[m] - s * before, record[m]
 
 
-@kernel
+@leaf
 def power_moments(
     x: Floats,
     y: Floats,
@@ -53,46 +66,53 @@ def power_moments(
     """
     anchor = at[0] + 0.5 * (at[-1] - at[0])
     unit = max(abs(x[0] - anchor), abs(x[-1] - anchor), 1e-100 * h)
-    inverse_unit, ratio = 1.0 / unit, unit / h
+    inverse_unit, inverse_h, ratio = 1.0 / unit, 1.0 / h, unit / h
     terms = _GAUSSIAN_TERMS if shape == GAUSSIAN else (3 if shape == EPANECHNIKOV else 1)
     split = count_below(x, anchor)
-    for side in (-1, 1):
-        for m in range(terms + 2 * degree):
-            sums[0, m] = sums[1, m] = 0.0
+    for side in range(-1, 2, 2):
+        for m in range(0, _POWERS, LANES):
+            store(sums, (0, m), splat(0.0))
+            store(sums, (1, m), splat(0.0))
         i, end = (split, len(x)) if side > 0 else (split - 1, -1)
+        masses = responses = splat(0.0)  # the first eight powers, which mostly suffice, stay in registers
         for step in range(len(at)):
             j = step if side > 0 else len(at) - 1 - step
             while i != end and (shape == GAUSSIAN or side * (x[i] - at[j]) < h):
                 a, value = (x[i] - anchor) * inverse_unit, y[i] - level
-                power = weights[i] * bell(a * ratio) if shape == GAUSSIAN else weights[i]
-                for m in range(terms + 2 * degree):
-                    sums[0, m] += power
-                    sums[1, m] += power * value
-                    power *= a
+                lanes, eighth = powers(a)
+                lanes *= weights[i] * bell(a * ratio) if shape == GAUSSIAN else weights[i]
+                masses += lanes
+                responses += lanes * value
+                for m in range(LANES, terms + 2 * degree, LANES):
+                    lanes *= eighth
+                    store(sums, (0, m), load(sums, (0, m)) + lanes)
+                    store(sums, (1, m), load(sums, (1, m)) + lanes * value)
                 i += side
-            # The kernel at this target, as a polynomial in a.
-            s, record = (at[j] - anchor) / h, records[j]
-            sums[2, 0] = 1.0
-            if shape == EPANECHNIKOV:
-                sums[2, 0], sums[2, 1], sums[2, 2] = 1.0 - s * s, 2.0 * s * ratio, -ratio * ratio
-            elif shape == GAUSSIAN:
-                sums[2, 0] = bell(s)
-                for m in range(1, terms):
-                    sums[2, m] = sums[2, m - 1] * (s * ratio / m)
-            for power_of_a in range(2 * degree + 1):
-                moment = response = 0.0
-                for m in range(terms):
-                    moment += sums[2, m] * sums[0, m + power_of_a]
-                    response += sums[2, m] * sums[1, m + power_of_a]
-                record[power_of_a] = moment + (record[power_of_a] if side > 0 else 0.0)
-                if power_of_a <= degree:
-                    place = RESPONSE + power_of_a
-                    record[place] = response + (record[place] if side > 0 else 0.0)
-            if side < 0:
-                record[SCALE] = sums[0, 0]
-            else:
+            store(sums, (0, 0), masses)
+            store(sums, (1, 0), responses)
+
+            # The kernel at this target is a polynomial in a; `factor` runs through its coefficients.
+            s = (at[j] - anchor) * inverse_h
+            factor = bell(s) if shape == GAUSSIAN else (1.0 - s * s if shape == EPANECHNIKOV else 1.0)
+            moments, products = masses * factor, responses * factor
+            for m in range(1, terms):
+                if shape == GAUSSIAN:
+                    factor *= s * ratio / m
+                else:
+                    factor = 2.0 * s * ratio if m == 1 else -ratio * ratio
+                moments += load(sums, (0, m)) * factor
+                products += load(sums, (1, m)) * factor
+            scale = sums[0, 0]
+            if side > 0:
+                moments += load(records, (j, 0))
+                products += load(records, (j, RESPONSE))
+                scale += records[j, SCALE]
+            store(records, (j, 0), moments)
+            store(records, (j, RESPONSE), products)
+            if side > 0 and degree > 0:
                 offset = (at[j] - anchor) * inverse_unit
-                _shift(record, 0, 2 * degree + 1, offset)
-                _shift(record, RESPONSE, degree + 1, offset)
-                record[SCALE] = max(record[SCALE] + sums[0, 0], math.fabs(record[2 * degree]))
+                _shift(records[j], 2 * degree + 1, offset)
+                _shift(records[j, RESPONSE:], degree + 1, offset)
+                scale = max(scale, records[j, 2 * degree])
+            records[j, SCALE] = scale
     return unit

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.elementary import as_bits, as_float
+from mcstudy.numeric.jit import inline
 from mcstudy.stats.arrays import Floats, as_block, as_floats, require
+from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
 
 Indices = NDArray[np.int64]
 
 # The `status` of a result.
-OK, BAD_VALUES, TOO_FEW_POINTS = 0, 1, 2
+OK, BAD_VALUES, TOO_FEW_POINTS, COARSE_GRID, MISPLACED_KNOTS = range(5)
 
 UNWEIGHTED = as_floats("weights", np.empty((1, 0)))
 
@@ -37,6 +39,11 @@ class Sample(NamedTuple):
     def shaped(self, values: NDArray[Any], *shape: int) -> Any:
         """A kernel's output with the caller's leading axes; a scalar if no axis is left."""
         return values.reshape(self.leading + shape)[()]
+
+    def stable_order(self) -> Indices:
+        """The order of x, with ties as they came. The much slower stable sort is used only for ties."""
+        order = self.x.argsort()
+        return self.x.argsort(kind="stable") if _has_ties(self.x, order) else order
 
     def reject_bad_values(self) -> None:
         """Name the value that a kernel refused. In a block, the row's NaN says enough."""
@@ -83,6 +90,14 @@ def as_setting(
     return shape, array.reshape(math.prod(leading), math.prod(shape))
 
 
+def as_points(at: ArrayLike, leading: tuple[int, ...], per_row: bool) -> tuple[tuple[int, ...], Floats]:
+    """`as_setting` for points to predict at. Those of one row of a block fail alone, as NaN."""
+    shape, points = as_setting("at", at, leading, per_row)
+    if not (per_row and leading):
+        reject_bad_points(points, shape)
+    return shape, points
+
+
 def reject_bad_points(at: Floats, shape: tuple[int, ...]) -> None:
     require("at", at.reshape(shape), np.isfinite(at).reshape(shape), "finite")
 
@@ -104,12 +119,12 @@ def is_valid(x: float, y: float, weight: float) -> bool:
     return (abs(x) < math.inf) & (abs(y) < math.inf) & (weight >= 0.0) & (weight < math.inf)
 
 
-@inline
+@leaf_inline
 def weight_of(weights: Floats, i: int) -> float:
     return weights[i] if len(weights) else 1.0
 
 
-@kernel
+@leaf
 def gather(x: Floats, y: Floats, weights: Floats, order: Indices, data: Floats) -> int:
     """Copy the observations with positive weight, in `order`, to the rows x, y and weight of `data`.
 
@@ -124,7 +139,7 @@ def gather(x: Floats, y: Floats, weights: Floats, order: Indices, data: Floats) 
     return count if valid else -1
 
 
-@kernel
+@leaf
 def merge_ties(data: Floats, count: int) -> int:
     """Replace each run of equal x in sorted `data` by its mean y and total weight; returns the new count."""
     x, y, weights = data[0], data[1], data[2]
@@ -142,7 +157,7 @@ def merge_ties(data: Floats, count: int) -> int:
     return merged
 
 
-@kernel
+@leaf
 def count_below(values: Floats, limit: float) -> int:
     """How many of the sorted `values` are below `limit`."""
     low, size = 0, len(values)
@@ -151,3 +166,49 @@ def count_below(values: Floats, limit: float) -> int:
         low += half if values[low + half - 1] < limit else 0
         size -= half
     return low + (size == 1 and values[low] < limit)
+
+
+@leaf
+def common_level(y: Floats) -> float:
+    """The number nearest to zero in the range of y: less it, a large offset is gone and no y is larger."""
+    lowest, highest = math.inf, -math.inf
+    for value in y:
+        lowest, highest = min(lowest, value), max(highest, value)
+        if lowest <= 0.0 <= highest:
+            break
+    return min(max(0.0, lowest), highest)
+
+
+@leaf
+def _has_ties(x: Floats, order: Indices) -> bool:
+    ties = False
+    for r in range(len(x)):
+        for i in range(1, x.shape[1]):
+            ties |= x[r, order[r, i]] == x[r, order[r, i - 1]]
+    return ties
+
+
+@leaf
+def quantile(values: Floats, probability: float) -> float:
+    """R's default (type 7) quantile of sorted values."""
+    position = (len(values) - 1) * probability
+    below = int(position)
+    return values[below] + (position - below) * (values[min(below + 1, len(values) - 1)] - values[below])
+
+
+@inline
+def _ordered(bits: int) -> int:
+    """Floats sort as these integers, whose extremes vectorize. The map is its own inverse."""
+    return bits ^ ((bits >> 63) & (2**63 - 1))
+
+
+@leaf
+def extent(x: Floats, y: Floats, weights: Floats) -> tuple[bool, float, float]:
+    """Whether all values are valid, and the least and greatest x with positive weight."""
+    top, bottom = _ordered(as_bits(math.inf)), _ordered(as_bits(-math.inf))
+    bad, low, high = 0, top, bottom
+    for i in range(len(x)):
+        weight, key = weight_of(weights, i), _ordered(as_bits(x[i]))
+        bad |= not is_valid(x[i], y[i], weight)
+        low, high = min(low, key if weight > 0.0 else top), max(high, key if weight > 0.0 else bottom)
+    return not bad, as_float(_ordered(low)), as_float(_ordered(high))

@@ -9,7 +9,7 @@ SHAPES = {"uniform": UNIFORM, "epanechnikov": EPANECHNIKOV, "gaussian": GAUSSIAN
 MAX_DEGREE = 3
 
 # The square of a bandwidth and of its inverse must be ordinary numbers.
-SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-150, 1e150
+SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-100, 1e100
 
 
 @inline

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, require, row
+from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample, count_below, is_valid, weight_of
 
 
@@ -90,7 +91,7 @@ def _positions(name: str, values: ArrayLike, labels: NDArray[Any]) -> NDArray[np
     return places
 
 
-@inline
+@leaf_inline
 def _stratum(strata: Floats, value: float) -> int:
     """The index of `value` in sorted `strata`, or −1. Consecutive whole numbers need no search."""
     guess = value - strata[0]
@@ -100,7 +101,7 @@ def _stratum(strata: Floats, value: float) -> int:
     return place if place < len(strata) and strata[place] == value else -1
 
 
-@kernel
+@leaf
 def stratum_sums(x: Floats, y: Floats, weights: Floats, strata: Floats, sums: Floats) -> bool:
     """Fill a row of `sums` for each of the sorted `strata`; False for a bad value or an unknown x.
 

@@ -4,19 +4,33 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import inline, kernel
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.smoothing.gridding import REACH, SPAN, grid_workspace, gridded_moments
-from mcstudy.stats.smoothing.polynomial import fit_from_moments, fit_workspace, local_fit, small_system
-from mcstudy.stats.smoothing.power_sums import RECORD, SCALE, power_moments, power_workspace
-from mcstudy.stats.smoothing.sample import count_below
+from mcstudy.stats.smoothing.leaves import leaf
+from mcstudy.stats.smoothing.polynomial import (
+    RECORD,
+    fit_from_moments,
+    fit_workspace,
+    local_fit,
+    small_system,
+)
+from mcstudy.stats.smoothing.power_sums import power_moments, power_workspace
+from mcstudy.stats.smoothing.sample import common_level, count_below
 from mcstudy.stats.smoothing.shapes import GAUSSIAN
+
+Workspace = tuple[Floats, Floats, Floats, Floats]
 
 # Gaussian weights below e⁻⁶⁰ of those that determine the fit cannot change it.
 _NEGLIGIBLE_EXPONENT = 60.0
 
 
-@kernel
+@inline
+def sweep_workspace(targets: int) -> Workspace:
+    return small_system(), power_workspace(), grid_workspace(), np.empty((targets, RECORD))
+
+
+@leaf
 def quick_fits(
     x: Floats,
     y: Floats,
@@ -26,6 +40,7 @@ def quick_fits(
     shape: int,
     degree: int,
     derivative: int,
+    work: Workspace,
     out: Floats,
     information: Floats,
 ) -> None:
@@ -33,44 +48,34 @@ def quick_fits(
 
     An observation at a target has leverage weight / `information`.
     """
-    system, sums, grid = small_system(), power_workspace(), grid_workspace()
-    records = np.empty((len(at), RECORD))
+    system, sums, grid, records = work
     span, reach = (SPAN * h, REACH * h) if shape == GAUSSIAN else (h, h)
-    start = low = high = 0
-    while start < len(at):
-        stop = start + 1
-        while stop < len(at) and at[stop] - at[start] < span and at[stop] - at[stop - 1] <= 2.0 * reach:
+    level, stop, low, high = common_level(y), 0, 0, 0
+    while stop < len(at):
+        start, stop = stop, stop + 1
+        while stop < len(at) and at[stop] - at[start] < span and at[stop] - at[stop - 1] < 2.0 * reach:
             stop += 1
-        targets = at[start:stop]
         while low < len(x) and at[start] - x[low] >= reach:
             low += 1
         while high < len(x) and x[high] - at[stop - 1] < reach:
             high += 1
-        xs, ys, ws = x[low:high], y[low:high], weights[low:high]
-        # The y nearest to zero takes away a large common offset, and enlarges no value.
-        lowest, highest = math.inf, -math.inf
-        for value in ys:
-            lowest, highest = min(lowest, value), max(highest, value)
-            if lowest <= 0.0 <= highest:
-                break
-        level, unit = min(max(0.0, lowest), highest), h
-        if len(xs) > degree:
-            middle = at[start] + 0.5 * (at[stop - 1] - at[start])
-            narrow = max(middle - min(xs[0], at[start]), xs[-1] - middle) < h
-            if shape != GAUSSIAN or (narrow and degree > 0):
-                unit = power_moments(xs, ys, ws, level, targets, h, shape, degree, sums, records)
-            else:
-                gridded_moments(xs, ys, ws, level, targets, h, degree, grid, records)
+        if high - low <= degree:
+            for j in range(start, stop):
+                out[j] = information[j] = math.nan
+            continue
+        xs, ys, ws, targets = x[low:high], y[low:high], weights[low:high], at[start:stop]
+        middle, unit = at[start] + 0.5 * (at[stop - 1] - at[start]), h
+        # The grid cannot resolve powers of u that are all tiny.
+        if shape != GAUSSIAN or (degree > 0 and max(middle - min(xs[0], at[start]), xs[-1] - middle) < h):
+            unit = power_moments(xs, ys, ws, level, targets, h, shape, degree, sums, records)
+        else:
+            gridded_moments(xs, ys, ws, level, targets, h, degree, grid, records)
         for j in range(start, stop):
-            out[j] = math.nan
-            if len(xs) > degree:
-                record = records[j - start]
-                value = fit_from_moments(record, record[SCALE], unit, degree, derivative, system)
-                out[j], information[j] = value + (0.0 if derivative else level), system[0, 0]
-        start = stop
+            value = fit_from_moments(records[j - start], unit, degree, derivative, system)
+            out[j], information[j] = value + (0.0 if derivative else level), system[0, 0]
 
 
-@kernel
+@leaf
 def gaussian_margin(weights: Floats) -> float:
     """How far log K must fall before a point is negligible, whatever its weight."""
     lightest, heaviest = math.inf, 0.0
@@ -79,7 +84,7 @@ def gaussian_margin(weights: Floats) -> float:
     return _NEGLIGIBLE_EXPONENT + math.log(heaviest) - math.log(lightest)
 
 
-@kernel
+@leaf
 def careful_fit(
     x: Floats,
     y: Floats,
@@ -126,7 +131,9 @@ def smooth_sorted(
     out: Floats,
 ) -> None:
     """`kernel_smooth` for one bandwidth. x and `at` ascend, x has no ties and weights are positive."""
-    quick_fits(x, y, weights, at, h, shape, degree, derivative, out, np.empty(len(at)))
+    quick_fits(
+        x, y, weights, at, h, shape, degree, derivative, sweep_workspace(len(at)), out, np.empty(len(at))
+    )
     work, system, margin = fit_workspace(len(x)), small_system(), 0.0
     for j in range(len(at)):
         if math.isnan(out[j]):
