@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, reduction
+from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel
+from mcstudy.stats.regression.compiling import allocating, in_place, read_only
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel, new_panel, padded
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
 
@@ -45,16 +47,9 @@ class Solution(NamedTuple):
 @kernel
 def workspace(n: int, p: int) -> Workspace:
     """Memory for any number of fits with p columns and at most n rows."""
-    rows = min((n + 7) // 8 * 8, PANEL_ROWS)
-    return Workspace(
-        np.empty(p + 1),
-        np.empty((p + 1, p + 1)),
-        np.empty((p, p)),
-        np.empty(p),
-        np.empty((p + 1, rows)),
-        np.empty(rows),
-        np.empty(rows),
-    )
+    memory = new_panel(p + 3, min(n, PANEL_ROWS))
+    centre, factor, inverse, coef = np.empty(p + 1), np.empty((p + 1, p + 1)), np.empty((p, p)), np.empty(p)
+    return Workspace(centre, factor, inverse, coef, memory[: p + 1], memory[p + 1], memory[p + 2])
 
 
 @kernel
@@ -62,24 +57,25 @@ def least_squares(X: Floats, y: Floats, w: Floats) -> tuple[Floats, Floats, Floa
     """Coefficients, classical standard errors, residuals and the `Solution`. An empty `w` means 1."""
     n, p = X.shape
     coef, se, residuals, space = np.empty(p), np.empty(p), np.empty(n), workspace(n, p)
-    solution = fit_into(X, y, w, space, coef, residuals)
+    solution = fit_into(
+        read_only(np.ascontiguousarray(X)), read_only(y), read_only(w), space, coef, residuals
+    )
     variance = solution.rss / (solution.n - solution.rank) if solution.n > solution.rank else np.nan
     standard_errors(space.inverse, space.centre, solution.intercept, variance, coef, se)
     return coef, se, residuals, solution
 
 
-@kernel
+@in_place
 def fit_into(X: Floats, y: Floats, w: Floats, space: Workspace, coef: Floats, residuals: Floats) -> Solution:
-    """Minimise Σ w (y - X coef)², filling `coef` (NaN where aliased) and `residuals`."""
+    """Minimise Σ w (y - X coef)² for a C-ordered X, filling `coef` (NaN where aliased) and `residuals`."""
     n, p = X.shape
     centre, factor, inverse, centred_coef, panel, weights, line = space
-    intercept, status, rank = find_intercept(X), OK, p
-    used = _factor_gram(X, y, w, intercept, centre, factor, inverse, panel, weights)
+    intercept, rank = find_intercept(X, n // 12 + 1), p  # a guess, which the pass over the rows checks
+    guess_centre(X, y, w, intercept, centre)
+    used = _factor_gram(X, y, w, intercept, space)
     from_gram = used > 0
     if not from_gram:
-        status, used, rank = _orthogonalize(X, y, w, intercept, centre, factor)
-        if rank < p and intercept > 0:  # centring takes the intercept out of its turn to be aliased
-            status, used, rank = _orthogonalize(X, y, w, -intercept, centre, factor)
+        status, used, rank, intercept = _factor_accurately(X, y, w, centre, factor)
         if status != OK:
             for j in range(p):
                 coef[j] = centred_coef[j] = np.nan
@@ -87,23 +83,29 @@ def fit_into(X: Floats, y: Floats, w: Floats, space: Workspace, coef: Floats, re
                 residuals[i] = np.nan
             return Solution(status, used, 0, intercept, np.nan)
         invert_lower(factor, p, inverse)
-    combine(inverse, p, p, factor[p], centred_coef)
+    at_origin = centre[p]
     for j in range(p):
-        coef[j] = centred_coef[j] if factor[j, j] else np.nan
+        value = 0.0
+        for k in range(p):
+            value += factor[p, k] * inverse[k, j]
+        centred_coef[j], coef[j] = value, value if factor[j, j] else np.nan
+        at_origin -= centre[j] * value
     if intercept >= 0:
-        coef[intercept] += centre[p] - dot(centre, centred_coef, p)
+        coef[intercept] += at_origin
     rss = 0.0
     for start in range(0, n, PANEL_ROWS):
-        count = min(n - start, PANEL_ROWS)
+        count, out = min(n - start, PANEL_ROWS), residuals[start:]
         if n > PANEL_ROWS or not from_gram:
             _load(X, y, w, start, count, centre, panel, weights)
         combine(panel, p, count, centred_coef, line)
-        rss += _subtract(panel[p], line, weights, count, residuals[start:])
+        for i in range(count):
+            out[i] = residual = panel[p, i] - line[i]
+            rss += weights[i] * residual * residual
     factor[p, p] = math.sqrt(rss)
     return Solution(OK, used, rank, intercept, rss)
 
 
-@kernel
+@in_place
 def standard_errors(
     root: Floats, centre: Floats, intercept: int, variance: float, coef: Floats, se: Floats
 ) -> None:
@@ -124,11 +126,11 @@ def standard_errors(
         se[j] = math.sqrt(variance * se[j]) if coef[j] == coef[j] else np.nan
 
 
-@kernel
-def find_intercept(X: Floats) -> int:
-    """The first column of ones, or -1."""
+@in_place
+def find_intercept(X: Floats, stride: int) -> int:
+    """The first column that is 1 in every `stride`-th row, or -1."""
     for j in range(X.shape[1]):
-        for i in range(len(X)):
+        for i in range(0, len(X), stride):
             if X[i, j] != 1.0:
                 break
         else:
@@ -136,13 +138,43 @@ def find_intercept(X: Floats) -> int:
     return -1
 
 
-@kernel
+@in_place
+def guess_centre(X: Floats, y: Floats, w: Floats, intercept: int, centre: Floats) -> None:
+    """The median of three rows of positive weight: near enough to the means, and safe from an outlier."""
+    n, p = X.shape
+    first, middle, last = 0, n // 2, n - 1
+    if len(w):
+        while first < last and w[first] == 0:
+            first += 1
+        while first < last and w[last] == 0:
+            last -= 1
+        middle = (first + last) // 2
+        while middle < last and w[middle] == 0:
+            middle += 1
+    for j in range(p + 1):
+        centre[j] = 0.0
+        if 0 <= intercept != j and n:
+            a, b, c = (X[first, j], X[middle, j], X[last, j]) if j < p else (y[first], y[middle], y[last])
+            centre[j] = max(min(a, b), min(max(a, b), c))
+
+
+@in_place
+def _all_ones(column: Floats, count: int) -> bool:
+    ones = 0
+    for i in range(count):
+        ones += column[i] == 1.0
+    return ones == count
+
+
+@in_place
 def _load(
     X: Floats, y: Floats, w: Floats, start: int, count: int, centre: Floats, panel: Floats, weights: Floats
 ) -> int:
     """Fill the panel and its weights. Returns how many are positive, or a negative number for a bad one."""
     p, response, given = X.shape[1], y[start:], w[start:]
     load_panel(X, start, count, centre, panel)
+    store(panel, (p, padded(count) - LANES), splat(0.0))
+    store(weights, (padded(count) - LANES,), splat(0.0))
     shift, used = centre[p], 0
     for i in range(count):
         weight = given[i] if len(w) else 1.0
@@ -151,118 +183,131 @@ def _load(
     return used
 
 
-@reduction
-def _centre_panel(panel: Floats, count: int, weights: Floats, intercept: int, centre: Floats) -> None:
-    total = 0.0
-    for i in range(count):
-        total += weights[i]
-    for j in range(len(centre)):
-        if j != intercept and total > 0:
-            mean = 0.0
-            for i in range(count):
-                mean += weights[i] * panel[j, i]
-            centre[j] = mean = mean / total
-            for i in range(count):
-                panel[j, i] -= mean
-
-
-@reduction
-def _subtract(response: Floats, fitted: Floats, weights: Floats, count: int, residuals: Floats) -> float:
-    rss = 0.0
-    for i in range(count):
-        residuals[i] = residual = response[i] - fitted[i]
-        rss += weights[i] * residual * residual
-    return rss
-
-
-@kernel
-def _factor_gram(
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    intercept: int,
-    centre: Floats,
-    factor: Floats,
-    inverse: Floats,
-    panel: Floats,
-    weights: Floats,
-) -> int:
+@in_place
+def _factor_gram(X: Floats, y: Floats, w: Floats, intercept: int, space: Workspace) -> int:
     """Factor through the Gram matrix. Returns the rows used, or 0 if that would not be accurate."""
     n, p = X.shape
+    centre, factor, inverse, panel, weights = (
+        space.centre,
+        space.factor,
+        space.inverse,
+        space.panel,
+        space.weights,
+    )
+    for _ in range(2 if n >= p else 0):
+        for j in range(p + 1):
+            for k in range(p + 1):
+                factor[j, k] = 0.0
+        used = 0
+        for start in range(0, n, PANEL_ROWS):
+            count = min(n - start, PANEL_ROWS)
+            positive = _load(X, y, w, start, count, centre, panel, weights)
+            if positive < 0 or (intercept >= 0 and not _all_ones(panel[intercept], count)):
+                return 0
+            used += positive
+            add_gram(panel, p + 1, padded(count), weights, factor)
+        if intercept < 0 or not _recentre(factor, intercept, centre):
+            return used if factor_if_accurate(factor, intercept, centre, inverse) else 0
+    return 0
+
+
+@in_place
+def _recentre(gram: Floats, intercept: int, centre: Floats) -> bool:
+    """Move to the weighted means, if the guess was many standard deviations from one of them."""
+    weight, far = gram[intercept, intercept], False
+    for j in range(len(centre)):
+        moment = gram[max(j, intercept), min(j, intercept)]
+        far |= (j != intercept) & (moment * moment > 0.98 * weight * gram[j, j])
+    for j in range(len(centre) if far else 0):
+        centre[j] += gram[max(j, intercept), min(j, intercept)] / weight if j != intercept else 0.0
+    return far
+
+
+@in_place
+def factor_if_accurate(gram: Floats, intercept: int, centre: Floats, inverse: Floats) -> bool:
+    """Turn the Gram matrix of [Z y] into L and fill M. False if it is too ill-conditioned for that."""
+    p = len(inverse)
     for j in range(p + 1):
-        centre[j] = 0.0
-        for k in range(p + 1):
-            factor[j, k] = 0.0
-    used = 0
-    for start in range(0, n, PANEL_ROWS):
-        count = min(n - start, PANEL_ROWS)
-        positive = _load(X, y, w, start, count, centre, panel, weights)
-        if positive < 0:
-            return 0
-        if used == 0 and intercept >= 0:  # the first rows' means are near enough, or the test below fails
-            _centre_panel(panel, count, weights, intercept, centre)
-        used += positive
-        add_gram(panel, p + 1, count, weights, factor)
-    for j in range(p + 1):
-        if not _SMALLEST < factor[j, j] < _LARGEST:
-            return 0
-    cholesky(factor, p + 1, GRAM_TOLERANCE)
-    invert_lower(factor, p, inverse)
+        if not (_SMALLEST < gram[j, j] < _LARGEST):
+            return False
+    cholesky(gram, p + 1, GRAM_TOLERANCE)
+    invert_lower(gram, p, inverse)
+    rounding = 1e-11 * gram[intercept, intercept] if intercept >= 0 else 0.0
     for j in range(p):
         norm = precision = 0.0
         for k in range(p):
-            norm += factor[j, k] * factor[j, k]
+            norm += gram[j, k] * gram[j, k]
             precision += inverse[k, j] * inverse[k, j]
-        spread_is_real = intercept < 0 or factor[j, j] > 1e-11 * abs(centre[j]) * factor[intercept, intercept]
-        if not (factor[j, j] and norm * precision < _MAX_INFLATION and spread_is_real):
-            return 0
-    return used
+        if not (gram[j, j] > rounding * abs(centre[j]) and norm * precision < _MAX_INFLATION):
+            return False
+    return True
 
 
-@reduction
-def _orthogonalize(
-    X: Floats, y: Floats, w: Floats, intercept: int, centre: Floats, factor: Floats
-) -> tuple[int, int, int]:
-    """Factor by modified Gram-Schmidt, centring unless `intercept` < 0. Returns status, rows and rank."""
+@allocating
+def _factor_accurately(
+    X: Floats, y: Floats, w: Floats, centre: Floats, factor: Floats
+) -> tuple[int, int, int, int]:
+    """Factor by Gram-Schmidt. Returns the status, the rows used, the rank and the intercept."""
     n, p = X.shape
-    columns, weights, raw_norms = np.empty((p + 1, n)), np.empty(n), np.empty(p + 1)
-    for j in range(p + 1):
-        centre[j] = 0.0
-        for k in range(p + 1):
-            factor[j, k] = 0.0
-    used = _load(X, y, w, n - n, n, centre, columns, weights)  # a literal 0 would be compiled separately
-    finite = used >= 0
+    memory, raw_norms = new_panel(p + 2, n), np.empty(p + 1)
+    columns, weights = memory[: p + 1], memory[p + 1]
+    status, used, rank, intercept = NO_ROWS, 0, 0, find_intercept(X, np.intp(1))
+    for attempt in range(2 if n else 0):
+        for j in range(p + 1):
+            centre[j] = 0.0
+        used = _load(X, y, w, np.intp(0), n, centre, columns, weights)
+        status, rank = _orthogonalize(
+            columns, weights, used, -1 if attempt else intercept, centre, factor, raw_norms
+        )
+        if status != OK or rank == p or intercept <= 0:  # else centring took the intercept out of its turn
+            break
+    return status, max(used, 0), rank, intercept
+
+
+@in_place
+def _orthogonalize(
+    columns: Floats,
+    weights: Floats,
+    used: int,
+    intercept: int,
+    centre: Floats,
+    factor: Floats,
+    raw_norms: Floats,
+) -> tuple[int, int]:
+    """Modified Gram-Schmidt on [X y], after centring unless `intercept` is -1. Returns status and rank."""
+    p, n = len(columns) - 1, len(weights)
+    bad, weight = 0, 0.0
     for j in range(p + 1):
         for i in range(n):
-            finite &= (abs(columns[j, i]) < np.inf) & (weights[i] < np.inf)
-    if not finite or used == 0:
-        return NO_ROWS if finite else BAD_VALUES, 0, 0
-    if intercept >= 0:
-        _centre_panel(columns, n, weights, intercept, centre)
-    total = 0.0
+            bad += not abs(columns[j, i]) < np.inf
     for i in range(n):
-        total += weights[i]
+        weight += weights[i]
+    if bad or used < 0 or not 0 < weight < np.inf:
+        return BAD_VALUES if bad or used else NO_ROWS, 0
+    for j in range(p + 1):
+        centre[j] = dot(weights, columns[j], n) / weight if 0 <= intercept != j else 0.0
+    for i in range(n):
         weights[i] = math.sqrt(weights[i])
     rank = 0
     for j in range(p + 1):
-        norm, nonzero = 0.0, False
+        norm, nonzero, shift = 0.0, 0, centre[j]
         for i in range(n):
-            columns[j, i] *= weights[i]
-            norm += columns[j, i] * columns[j, i]
-            nonzero |= columns[j, i] != 0
-        if nonzero and not 1e-24 * _SMALLEST < norm < _LARGEST:
-            return OUT_OF_RANGE, used, 0
+            columns[j, i] = value = (columns[j, i] - shift) * weights[i]
+            norm, nonzero = norm + value * value, nonzero + (value != 0)
+        if nonzero and not 1e-20 * _SMALLEST < norm < _LARGEST:
+            return OUT_OF_RANGE, 0
         left = norm
-        raw_norms[j] = rounding = norm + total * centre[j] * centre[j]
-        for k in range(j):
-            if factor[k, k]:
+        raw_norms[j] = rounding = norm + weight * shift * shift
+        for k in range(p + 1):
+            factor[j, k] = 0.0
+            if k < j and factor[k, k]:
                 factor[j, k] = dot(columns[k], columns[j], n) / factor[k, k]
                 multiple, left = factor[j, k] / factor[k, k], 0.0
                 rounding += multiple * multiple * raw_norms[k]
                 for i in range(n):
-                    columns[j, i] -= multiple * columns[k, i]
-                    left += columns[j, i] * columns[j, i]
+                    columns[j, i] = value = columns[j, i] - multiple * columns[k, i]
+                    left += value * value
         if j < p and rank < used and left > max(ALIAS_TOLERANCE**2 * norm, ROUNDING_TOLERANCE**2 * rounding):
             factor[j, j] = math.sqrt(left)
             rank += 1
-    return OK, used, rank
+    return OK, rank

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from mcstudy.stats.arrays import Floats, as_floats, require
+from mcstudy.stats.regression.compiling import in_place
 from mcstudy.stats.regression.inference import Test, critical_value, two_sided_p, wald_test
 
 if TYPE_CHECKING:
@@ -19,8 +20,17 @@ if TYPE_CHECKING:
 # Kernels return the small parts of a fit in two arrays, because an array for each would cost more than
 # the fit. These are the columns of `_totals`...
 STATUS, N, RANK, INTERCEPT, DF, DISPERSION, DEVIANCE, EXPLAINED, ITERATIONS, TOTALS = range(10)
+PEARSON = EXPLAINED  # a generalised fit has the one, a linear fit the other
 # ...and the rows of `_basis`, with the terms of `core.Workspace`. Rows from INVERSE on hold M.
 CENTRE, CENTRED_COEF, INVERSE = range(3)
+
+
+@in_place
+def keep_basis(centre: Floats, centred_coef: Floats, inverse: Floats, failed: bool, basis: Floats) -> None:
+    for j in range(len(inverse)):
+        basis[CENTRE, j], basis[CENTRED_COEF, j] = 0.0 if failed else centre[j], centred_coef[j]
+        for k in range(len(inverse)):
+            basis[INVERSE + j, k] = np.nan if failed else inverse[j, k]
 
 
 class Prediction(NamedTuple):
@@ -135,6 +145,27 @@ class Fit:
                 raise ValueError(f"X has no column {absent[0]!r}")
             data = data[[labels[name] for name in self._names]]
         return self._checked_rows("X", data)
+
+    def _new_vector(self, name: str, value: Any, data: Any, count: int) -> Floats:
+        """Numbers that go with `count` new rows, or the name of their column in `data`."""
+        if isinstance(value, str):
+            from mcstudy.stats.regression.coding import column_of
+
+            value = column_of(data, value)
+        vector = as_floats(name, value)
+        require(name, vector, np.isfinite(vector), "finite")
+        if vector.shape[-1:] not in ((), (1,), (count,)):
+            raise ValueError(f"X has {count} rows, but {name} has {vector.shape[-1]}")
+        return vector
+
+    def _working(self) -> tuple[Floats, Floats, Any]:
+        """The linear predictor, the residuals on its scale, and the weights as given."""
+        return self.fitted, self.residuals, 1.0 if self._weights is None else self._weights
+
+    def _gram(self) -> Floats:
+        X = self._design
+        with np.errstate(invalid="ignore"):
+            return (X.mT if self._weights is None else X.mT * self._weights[..., None, :]) @ X
 
     def _centred(self, rows: Floats) -> Floats:
         is_intercept = np.arange(rows.shape[-1]) == self._totals[..., INTERCEPT, None]

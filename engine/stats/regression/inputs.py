@@ -22,6 +22,7 @@ _CAVEATS = {
     codes.FULL_LEVERAGE: "a row has leverage 1: standard errors of the coefficients that rest on it are NaN",
     codes.NOT_CONVERGED: "the fit did not converge; raise max_iterations or simplify the model",
     codes.SEPARATED: "the data are separated: some coefficients have no finite estimate",
+    codes.NOT_COUNTS: "y does not hold whole counts: give trials or weights, or use the quasi family",
 }
 
 
@@ -60,8 +61,18 @@ def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
     if "cluster" in given:
         given["cluster"] = number_clusters(given["cluster"])
-    leading, (X, y, *rest) = as_block(X=(X, 2), y=(y, 1), **{name: (v, 1) for name, v in given.items()})
-    vectors = dict(zip(given, rest, strict=True))
+    X, y, leading, vectors = as_floats("X", X), as_floats("y", y), (), {}
+    single = X.ndim == 2 and y.ndim == 1
+    for name, value in given.items():
+        vector = as_floats(name, value)
+        vectors[name], single = vector[None], single and vector.ndim == 1
+    if single:  # as_block would double the time of a small fit
+        X, y = X[None], y[None]
+    else:
+        leading, (X, y, *rest) = as_block(
+            X=(X, 2), y=(y, 1), **{k: (v[0, ...], 1) for k, v in vectors.items()}
+        )
+        vectors = dict(zip(given, rest, strict=True))
     _, n, p = X.shape
     if not (n and 0 < p <= MAX_COLUMNS):
         raise ValueError(f"X needs a row and 1 to {MAX_COLUMNS} columns, but has {n} rows and {p} columns")
@@ -118,7 +129,7 @@ def _complete_rows(problem: Problem) -> Problem:
     return problem._replace(X=X, y=y, vectors=vectors, dropped=dropped if problem.leading else None)
 
 
-def report(problem: Problem, status: float) -> None:
+def report(problem: Problem, status: float, family: str = "") -> None:
     """Raise or warn for the status of a single data set."""
     if status in _CAVEATS:
         warnings.warn(_CAVEATS[int(status)], RuntimeWarning, stacklevel=3)
@@ -131,7 +142,14 @@ def report(problem: Problem, status: float) -> None:
         require(name, values, np.isfinite(values), finite)
         if name in ("weights", "trials"):
             require(name, values, values >= 0, "0 or more")
+    y, trials = problem.y[0], problem.vectors.get("trials")
+    if "binomial" in family:
+        rule = "between 0 and 1 (for counts, pass trials)" if trials is None else "between 0 and trials"
+        require("y", y, (y >= 0) & (y <= (1 if trials is None else trials[0])), rule)
+    elif "poisson" in family:
+        require("y", y, y >= 0, "0 or more")
     if status == codes.NO_ROWS:
         raise ValueError("no row has a positive weight")
-    if status == codes.OUT_OF_RANGE:
-        raise ValueError("a weighted column of X, or y, lies outside 1e-150 to 1e140 in size; rescale it")
+    raise ValueError(
+        "the fit overflowed: rescale the data, so that columns lie within 1e-140 to 1e140 in size"
+    )

@@ -8,9 +8,10 @@ import numpy as np
 
 from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
+from mcstudy.stats.arrays import Floats, one_of, require, row
 from mcstudy.stats.regression import fits
-from mcstudy.stats.regression.core import fit_into, standard_errors, workspace
+from mcstudy.stats.regression.compiling import in_place
+from mcstudy.stats.regression.core import Workspace, fit_into, standard_errors, workspace
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
 from mcstudy.stats.regression.inputs import ABSENT, read_problem, report
@@ -41,7 +42,8 @@ def wls(
     leading, X, y, vectors, dropped, names, coding = problem
     rows, (_, n, p), w = math.prod(leading), X.shape, vectors.get("weights", ABSENT)
     coef, se, basis = np.empty((rows, p)), np.empty((rows, p)), np.empty((rows, fits.INVERSE + p, p))
-    fitted, residuals, totals = np.empty((rows, n)), np.empty((rows, n)), np.empty((rows, fits.TOTALS))
+    both, totals = np.empty((2, rows, n)), np.empty((rows, fits.TOTALS))
+    fitted, residuals = both[0], both[1]
     arrays = (X, y, w, coef, se, fitted, residuals, totals, basis)
     if rows == 1:
         _fit_rows(0, 1, *arrays)
@@ -86,31 +88,42 @@ def _fit_rows(
     totals: Floats,
     basis: Floats,
 ) -> None:
-    _, n, p = X.shape
-    space = workspace(n, p)
-    centre, factor, inverse, centred_coef = space[:4]
+    space = workspace(X.shape[1], X.shape[2])
     for r in range(start, stop):
-        response = row(y, r)
-        status, used, rank, intercept, rss = fit_into(
-            row(X, r), response, row(w, r), space, coef[r], residuals[r]
-        )
-        variance = rss / (used - rank) if used > rank else np.nan
-        standard_errors(inverse, centre, intercept, variance, coef[r], se[r])
-        for i in range(n):
-            fitted[r, i] = response[i] - residuals[r, i]
-        for j in range(p):
-            basis[r, fits.CENTRE, j] = centre[j]
-            basis[r, fits.CENTRED_COEF, j] = centred_coef[j] + (centre[p] if j == intercept else 0.0)
-            for k in range(p):
-                basis[r, fits.INVERSE + j, k] = inverse[j, k] if status == OK else np.nan
-        totals[r, fits.STATUS] = NO_RESIDUAL_DF if status == OK and used == rank else status
-        totals[r, fits.N], totals[r, fits.RANK], totals[r, fits.INTERCEPT] = used, rank, intercept
-        totals[r, fits.DF], totals[r, fits.DISPERSION], totals[r, fits.DEVIANCE] = used - rank, variance, rss
-        totals[r, fits.EXPLAINED] = _explained(factor, intercept) if status == OK else np.nan
-        totals[r, fits.ITERATIONS] = 1
+        outputs = (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r])
+        fill_result(row(X, r), row(y, r), row(w, r), space, *outputs)
 
 
-@kernel
+@in_place
+def fill_result(
+    X: Floats,
+    y: Floats,
+    w: Floats,
+    space: Workspace,
+    coef: Floats,
+    se: Floats,
+    fitted: Floats,
+    residuals: Floats,
+    totals: Floats,
+    basis: Floats,
+) -> None:
+    """Fit one data set into the arrays of a `WLSFit`."""
+    status, used, rank, intercept, rss = fit_into(X, y, w, space, coef, residuals)
+    variance = rss / (used - rank) if used > rank else np.nan
+    standard_errors(space.inverse, space.centre, intercept, variance, coef, se)
+    for i in range(len(y)):
+        fitted[i] = y[i] - residuals[i]
+    fits.keep_basis(space.centre, space.centred_coef, space.inverse, status != OK, basis)
+    if intercept >= 0:
+        basis[fits.CENTRED_COEF, intercept] += space.centre[-1]
+    totals[fits.STATUS] = NO_RESIDUAL_DF if status == OK and used == rank else status
+    totals[fits.N], totals[fits.RANK], totals[fits.INTERCEPT] = used, rank, intercept
+    totals[fits.DF], totals[fits.DISPERSION], totals[fits.DEVIANCE] = used - rank, variance, rss
+    totals[fits.EXPLAINED] = _explained(space.factor, intercept) if status == OK else np.nan
+    totals[fits.ITERATIONS] = 1
+
+
+@in_place
 def _explained(factor: Floats, intercept: int) -> float:
     """The fit's sum of squares about its mean, or about 0 without an intercept."""
     p, along, norm, total = len(factor) - 1, 0.0, 0.0, 0.0
@@ -193,16 +206,16 @@ class WLSFit(Fit):
     @property
     def press(self) -> Any:
         w = 1.0 if self._weights is None else self._weights
-        return np.where(w == 0, 0.0, w * np.square(self.loo_residuals)).sum(axis=-1)
+        press = np.where(w == 0, 0.0, w * np.square(self.loo_residuals)).sum(axis=-1)
+        return np.where(np.isnan(self.rss), np.nan, press)[()]
 
     @property
     def fisher_information(self) -> Floats:
         """For (coef, log σ²), at the maximum-likelihood σ² = rss / n."""
-        X, p = self._design, self.coef.shape[-1]
+        p = self.coef.shape[-1]
         information = np.zeros((*self.coef.shape[:-1], p + 1, p + 1))
         with np.errstate(divide="ignore", invalid="ignore"):
-            weighted = X.mT if self._weights is None else X.mT * self._weights[..., None, :]
-            information[..., :p, :p] = weighted @ X * np.asarray(self.n / self.rss)[..., None, None]
+            information[..., :p, :p] = self._gram() * np.asarray(self.n / self.rss)[..., None, None]
         information[..., p, p] = self.n / 2
         return information
 
@@ -219,11 +232,8 @@ class WLSFit(Fit):
         if one_of("kind", kind, ("confidence", "prediction")) == "prediction":
             if weights is None and self._weights is not None:
                 raise ValueError("a weighted fit's prediction interval needs the new rows' weights")
-            given = X[weights] if isinstance(weights, str) else 1.0 if weights is None else weights
-            weights = as_floats("weights", given)
+            weights = self._new_vector("weights", 1.0 if weights is None else weights, X, se.shape[-1])
             require("weights", weights, weights > 0, "positive")
-            if weights.shape[-1:] not in ((), (1,), se.shape[-1:]):
-                raise ValueError(f"X has {se.shape[-1]} rows, but weights has {weights.shape[-1]}")
             se = np.sqrt(se * se + self._totals[..., fits.DISPERSION, None] / weights)
         margin = critical_value(level, self._totals[..., fits.DF, None]) * se
         return Prediction(estimate, se, estimate - margin, estimate + margin)

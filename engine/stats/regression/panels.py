@@ -1,68 +1,177 @@
-"""Passes over a *panel*: some rows of a design, transposed so that every loop runs along the rows."""
+"""Passes over a *panel*: some rows of a design, transposed so that every loop runs along the rows.
 
-from mcstudy.numeric.jit import kernel, reduction
+A panel's rows are padded with zeros to a multiple of eight, so that no pass needs a scalar remainder.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from mcstudy.numeric.jit import inline
+from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.compiling import allocating, in_place
 
 # Fits the cache beside its neighbours; a power of two would put all columns in the same cache sets.
-PANEL_ROWS = 544
+PANEL_ROWS = 520
 
 
-@kernel
+@inline
+def padded(count: int) -> int:
+    return (count + LANES - 1) & -LANES
+
+
+@allocating
+def new_panel(columns: int, rows: int) -> Floats:
+    """Starts on a cache line, since a vector that straddles two loads at half the speed."""
+    size = columns * padded(rows)
+    memory = np.empty(size + LANES)
+    skip = -(np.intp(memory.ctypes.data) // 8) % LANES
+    return memory[skip : skip + size].reshape(columns, padded(rows))
+
+
+@intrinsic
+def _transpose_block(_: Any, X: Any, row: Any, column: Any, centre: Any, panel: Any, place: Any) -> Any:
+    """panel[column + j, place + i] = X[row + i, column + j] - centre[column + j], for i < 8 and j < 4.
+
+    Columns past the last are read, from the start of the next row, but not stored.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def address(argument: int, width: int, *index: Any) -> Any:
+            kind = signature.args[argument]
+            array = context.make_array(kind)(context, builder, args[argument])
+            pointer = cgutils.get_item_pointer(context, builder, kind, array, index)
+            return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), width).as_pointer())
+
+        def pick(first: Any, second: Any, order: Any) -> Any:
+            mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
+            return builder.shuffle_vector(first, second, mask)
+
+        number = args[1].type
+        rows = [
+            builder.load(address(0, 4, builder.add(args[1], number(i)), args[2]), align=8) for i in range(8)
+        ]
+        a, b, c, d = (pick(rows[i], rows[i + 2], range(8)) for i in (0, 1, 4, 5))
+        even, odd = (0, 8, 2, 10, 4, 12, 6, 14), (1, 9, 3, 11, 5, 13, 7, 15)
+        width = builder.extract_value(context.make_array(X)(context, builder, args[0]).shape, 1)
+        for j in reversed(range(4)):
+            pairs, half = odd if j % 2 else even, j // 2 * 2
+            values = pick(
+                pick(a, b, pairs), pick(c, d, pairs), [half + k for k in (0, 1, 4, 5, 8, 9, 12, 13)]
+            )
+            target = builder.add(args[2], number(j))
+            with builder.if_then(builder.icmp_signed("<", target, width)):
+                shift = builder.load(address(3, 1, target), align=8)
+                centred = builder.fsub(values, pick(shift, shift, [0] * 8))
+                builder.store(centred, address(4, 8, target, args[5]), align=8)
+
+    return types.void(X, types.intp, types.intp, centre, panel, types.intp), emit if X.layout == "C" else None
+
+
+@in_place
 def load_panel(X: Floats, start: int, count: int, centre: Floats, panel: Floats) -> None:
-    """Set panel[j, i] = X[start + i, j] - centre[j] for i below `count`."""
-    rows = X[start:]
-    for j in range(X.shape[1]):
-        shift = centre[j]
-        for i in range(count):
-            panel[j, i] = rows[i, j] - shift
+    """Set panel[j, i] = X[start + i, j] - centre[j] for i below `count`, and pad it. X is C-ordered."""
+    n, p = X.shape
+    spare_rows = (-p % 4 + p - 1) // p  # that the last block of columns reads into
+    whole = max(min(count, n - start - spare_rows), 0) & -LANES
+    for j in range(0, p, 4):
+        for i in range(0, whole, LANES):
+            _transpose_block(X, start + i, j, centre, panel, i)
+    rest = X[start + whole :]
+    for j in range(p if whole < count else 0):
+        store(panel, (j, padded(count) - LANES), splat(0.0))
+        column, shift = panel[j, whole:], centre[j]
+        for i in range(count - whole):
+            column[i] = rest[i, j] - shift
 
 
-@reduction
+@in_place
 def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Floats) -> None:
     """Add Σ weights[i] panel[j, i] panel[k, i], over i below `count`, to gram[j, k] for k ≤ j < `size`.
 
-    Sixteen sums at a time stay in registers. At the edge, a tile repeats the last column.
+    Four columns meet four at a time, with all sums in registers. At the edge, the last one is repeated.
     """
-    last = size - 1
+    last, whole, zero = size - 1, count & -LANES, splat(0.0)
     for j in range(0, size, 4):
         j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        for k in range(0, j + 1, 4):
-            k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0
-            for i in range(count):
-                w = weights[i]
-                a, b, c, d = w * panel[j, i], w * panel[j1, i], w * panel[j2, i], w * panel[j3, i]
-                x0, x1, x2, x3 = panel[k, i], panel[k1, i], panel[k2, i], panel[k3, i]
+        for k in range(0, j, 4):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = zero
+            for i in range(0, whole, LANES):
+                w = load(weights, (i,))
+                a, b = w * load(panel, (j, i)), w * load(panel, (j1, i))
+                c, d = w * load(panel, (j2, i)), w * load(panel, (j3, i))
+                x0, x1 = load(panel, (k, i)), load(panel, (k + 1, i))
+                x2, x3 = load(panel, (k + 2, i)), load(panel, (k + 3, i))
                 a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
                 b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
                 c0, c1, c2, c3 = c0 + c * x0, c1 + c * x1, c2 + c * x2, c3 + c * x3
                 d0, d1, d2, d3 = d0 + d * x0, d1 + d * x1, d2 + d * x2, d3 + d * x3
-            tile = (a0, a1, a2, a3, b0, b1, b2, b3, c0, c1, c2, c3, d0, d1, d2, d3)
-            for down in range(4):
-                for across in range(4):
-                    if k + across <= j + down <= last:
-                        gram[j + down, k + across] += tile[4 * down + across]
+            _add_totals(gram, j, k, size, (a0, a1, a2, a3))
+            _add_totals(gram, j + 1, k, size, (b0, b1, b2, b3))
+            _add_totals(gram, j + 2, k, size, (c0, c1, c2, c3))
+            _add_totals(gram, j + 3, k, size, (d0, d1, d2, d3))
+        a0 = b0 = b1 = c0 = c1 = c2 = d0 = d1 = d2 = d3 = zero
+        for i in range(0, whole, LANES):
+            w, x0, x1 = load(weights, (i,)), load(panel, (j, i)), load(panel, (j1, i))
+            x2, x3 = load(panel, (j2, i)), load(panel, (j3, i))
+            a, b, c, d = w * x0, w * x1, w * x2, w * x3
+            a0, b0, b1, c0, c1, c2 = (
+                a0 + a * x0,
+                b0 + b * x0,
+                b1 + b * x1,
+                c0 + c * x0,
+                c1 + c * x1,
+                c2 + c * x2,
+            )
+            d0, d1, d2, d3 = d0 + d * x0, d1 + d * x1, d2 + d * x2, d3 + d * x3
+        _add_totals(gram, j, j, size, (a0, zero, zero, zero))
+        _add_totals(gram, j + 1, j, size, (b0, b1, zero, zero))
+        _add_totals(gram, j + 2, j, size, (c0, c1, c2, zero))
+        _add_totals(gram, j + 3, j, size, (d0, d1, d2, d3))
+    for i in range(whole, count):
+        for j in range(size):
+            for k in range(j + 1):
+                gram[j, k] += weights[i] * panel[j, i] * panel[k, i]
 
 
-@kernel
+@inline
+def _add_totals(gram: Floats, j: int, k: int, size: int, sums: Any) -> None:
+    if j < size:
+        line, first = np.uintp(j), np.uintp(k)  # unsigned indices need no test for wrapping around
+        for step in range(4):
+            if k + step <= j:
+                gram[line, first + np.uintp(step)] += total(sums[step])
+
+
+@in_place
 def combine(panel: Floats, size: int, count: int, multiples: Floats, out: Floats) -> None:
-    """Set out[i] = Σ multiples[j] panel[j, i], over j below `size`."""
-    for i in range(count):
-        out[i] = 0.0
-    for j in range(size // 4):
-        k = 4 * j
-        a, b, c, d = multiples[k], multiples[k + 1], multiples[k + 2], multiples[k + 3]
-        for i in range(count):
-            out[i] += a * panel[k, i] + b * panel[k + 1, i] + c * panel[k + 2, i] + d * panel[k + 3, i]
-    for k in range(size - size % 4, size):
-        a = multiples[k]
-        for i in range(count):
-            out[i] += a * panel[k, i]
+    """Set out[i] = Σ multiples[j] panel[j, i] over j below `size`, padding included."""
+    whole = padded(count) & (-4 * LANES)
+    for i in range(0, whole, 4 * LANES):
+        a = b = c = d = splat(0.0)
+        for j in range(size):
+            m = multiples[j]
+            a, b = a + m * load(panel, (j, i)), b + m * load(panel, (j, i + LANES))
+            c, d = c + m * load(panel, (j, i + 2 * LANES)), d + m * load(panel, (j, i + 3 * LANES))
+        store(out, (i,), a)
+        store(out, (i + LANES,), b)
+        store(out, (i + 2 * LANES,), c)
+        store(out, (i + 3 * LANES,), d)
+    for i in range(whole, count, LANES):
+        a = splat(0.0)
+        for j in range(size):
+            a += multiples[j] * load(panel, (j, i))
+        store(out, (i,), a)
 
 
-@reduction
+@in_place
 def dot(first: Floats, second: Floats, count: int) -> float:
-    total = 0.0
+    result = 0.0
     for i in range(count):
-        total += first[i] * second[i]
-    return total
+        result += first[i] * second[i]
+    return result

@@ -12,7 +12,7 @@ from mcstudy.stats.regression.core import standard_errors, workspace
 from mcstudy.stats.regression.fits import CENTRE, DF, INTERCEPT, INVERSE, RANK, STATUS, N
 from mcstudy.stats.regression.inputs import ABSENT
 from mcstudy.stats.regression.sandwich import leverage_into, sandwich_root
-from mcstudy.stats.regression.status import BAD_VALUES, FULL_LEVERAGE, NO_RESIDUAL_DF, OK
+from mcstudy.stats.regression.status import BAD_VALUES, FULL_LEVERAGE, NO_RESIDUAL_DF, OK, failed
 
 # The power of 1 - leverage that divides squared residuals, and whether a small-sample factor follows.
 _ROBUST = {
@@ -77,7 +77,7 @@ def _robust_rows(
             if label != label:
                 totals[r, STATUS] = BAD_VALUES
         factor, found = np.nan, 0
-        if not OK < totals[r, STATUS] < NO_RESIDUAL_DF:
+        if not failed(totals[r, STATUS]):
             data = (row(X, r), row(w, r), residuals[r], centre, inverse)
             found = sandwich_root(
                 *data, power, labels, space.panel, space.line, meat, root, space.centred_coef
@@ -123,4 +123,4 @@ def _leverage_rows(start: int, stop: int, X: Floats, w: Floats, basis: Floats, o
     space = workspace(X.shape[1], X.shape[2])
     for r in range(start, stop):
         centre, inverse = basis[r, CENTRE], basis[r, INVERSE:]
-        leverage_into(row(X, r), row(w, r), centre, inverse, space.panel, space.line, out[r])
+        leverage_into(row(X, r), row(w, r), centre, inverse, space.panel, out[r])

@@ -8,43 +8,44 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel
+from mcstudy.stats.regression.compiling import allocating, in_place, read_only
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel, padded
 from mcstudy.stats.regression.triangular import cholesky
 
 FULL = 1 - 1e-10  # a leverage above this is 1 up to rounding
 
 
-@kernel
-def rotate_panel(inverse: Floats, count: int, panel: Floats, line: Floats) -> None:
+@in_place
+def rotate_panel(inverse: Floats, count: int, panel: Floats) -> None:
     """Replace each z in the panel with M z, and leave |M z|² in the panel's row p."""
     p = len(inverse)
-    for i in range(count):
-        panel[p, i] = 0.0
     for j in range(p - 1, -1, -1):
-        combine(panel, j + 1, count, inverse[j], line)
-        for i in range(count):
-            panel[j, i] = line[i]
-            panel[p, i] += line[i] * line[i]
+        combine(panel, j + 1, count, inverse[j], panel[j])
+    for i in range(0, count, LANES):
+        norm = splat(0.0)
+        for j in range(p):
+            norm += load(panel, (j, i)) * load(panel, (j, i))
+        store(panel, (p, i), norm)
 
 
-@kernel
+@in_place
 def leverage_into(
-    X: Floats, w: Floats, centre: Floats, inverse: Floats, panel: Floats, line: Floats, leverage: Floats
+    X: Floats, w: Floats, centre: Floats, inverse: Floats, panel: Floats, leverage: Floats
 ) -> None:
     """Fill `leverage` with the diagonal of the hat matrix."""
     n, p = X.shape
     for start in range(0, n, PANEL_ROWS):
-        count = min(n - start, PANEL_ROWS)
+        count, given, out = min(n - start, PANEL_ROWS), w[start:], leverage[start:]
         load_panel(X, start, count, centre, panel)
-        rotate_panel(inverse, count, panel, line)
+        rotate_panel(inverse, count, panel)
         for i in range(count):
-            value = panel[p, i] * (w[start + i] if len(w) else 1.0)
-            leverage[start + i] = 1.0 if value > FULL else value
+            value = panel[p, i] * (given[i] if len(w) else 1.0)
+            out[i] = 1.0 if value > FULL else value
 
 
-@kernel
+@in_place
 def sandwich_root(
     X: Floats,
     w: Floats,
@@ -74,12 +75,13 @@ def sandwich_root(
             meat[j, k] = 0.0
     found = 0
     if len(clusters):
-        found = _cluster_meat(X, w, residuals, centre, inverse, clusters, panel, line, meat)
+        found = _cluster_meat(X, w, residuals, centre, inverse, clusters, panel, meat)
     for start in range(0, n - len(clusters), PANEL_ROWS):
         count, errors, given = min(n - start, PANEL_ROWS), residuals[start:], w[start:]
         load_panel(X, start, count, centre, panel)
-        rotate_panel(inverse, count, panel, line)
+        rotate_panel(inverse, count, panel)
         before = found
+        store(line, (padded(count) - LANES,), splat(0.0))
         for i in range(count):
             weight = given[i] if len(w) else 1.0
             left = 1.0 - weight * panel[p, i] if power else 1.0
@@ -90,7 +92,7 @@ def sandwich_root(
             if panel[p, i] * (given[i] if len(w) else 1.0) > FULL:
                 for j in range(p):
                     isolated[j] += panel[j, i] * (2 + math.cos(start + i)) / math.sqrt(panel[p, i])
-        add_gram(panel, p, count, line, meat)
+        add_gram(panel, p, padded(count), line, meat)
     cholesky(meat, p, 1e-15)
     for k in range(p):
         for j in range(p):
@@ -101,7 +103,7 @@ def sandwich_root(
     return found
 
 
-@kernel
+@allocating
 def _cluster_meat(
     X: Floats,
     w: Floats,
@@ -110,7 +112,6 @@ def _cluster_meat(
     inverse: Floats,
     clusters: Floats,
     panel: Floats,
-    line: Floats,
     meat: Floats,
 ) -> int:
     n, p = X.shape
@@ -127,7 +128,7 @@ def _cluster_meat(
     origin = np.zeros(p)
     for start in range(0, groups, PANEL_ROWS):
         count = min(groups - start, PANEL_ROWS)
-        load_panel(scores, start, count, origin, panel)
-        rotate_panel(inverse, count, panel, line)
+        load_panel(read_only(scores), start, count, origin, panel)
+        rotate_panel(inverse, count, panel)
         add_gram(panel, p, count, present[start:], meat)
     return math.floor(dot(present, present, groups))

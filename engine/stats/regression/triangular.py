@@ -7,14 +7,14 @@ and solutions have 0 in its place.
 
 import math
 
-from mcstudy.numeric.jit import kernel
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.compiling import in_place
 
 # A Gram matrix holds squares, so rounding hides any part of a column below about 1e-7 of its norm.
 GRAM_TOLERANCE = 1e-13
 
 
-@kernel
+@in_place
 def cholesky(gram: Floats, size: int, tolerance: float) -> int:
     """Overwrite the lower triangle of `gram` with L, where LL' = gram, and return the rank.
 
@@ -37,7 +37,7 @@ def cholesky(gram: Floats, size: int, tolerance: float) -> int:
     return rank
 
 
-@kernel
+@in_place
 def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite `vector` with L⁻¹ vector. Its squared norm is then vector' gram⁻¹ vector."""
     for i in range(size):
@@ -47,7 +47,7 @@ def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
         vector[i] = value / factor[i, i] if factor[i, i] else 0.0
 
 
-@kernel
+@in_place
 def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite `vector` with L'⁻¹ vector."""
     for i in range(size - 1, -1, -1):
@@ -57,14 +57,14 @@ def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
             vector[k] -= factor[i, k] * value
 
 
-@kernel
+@in_place
 def cholesky_solve(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite `vector` with gram⁻¹ vector."""
     solve_lower(factor, size, vector)
     solve_upper(factor, size, vector)
 
 
-@kernel
+@in_place
 def invert_lower(factor: Floats, size: int, inverse: Floats) -> None:
     """Fill `inverse` with M = L⁻¹, zeros above the diagonal included. Then gram⁻¹ = M'M."""
     for i in range(size):
@@ -79,7 +79,7 @@ def invert_lower(factor: Floats, size: int, inverse: Floats) -> None:
             inverse[i, i] = scale
 
 
-@kernel
+@in_place
 def cholesky_inverse(factor: Floats, size: int, inverse: Floats) -> None:
     """Fill `inverse` with gram⁻¹."""
     invert_lower(factor, size, inverse)

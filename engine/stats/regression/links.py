@@ -1,0 +1,119 @@
+"""The log-likelihood of each family and link, row by row, in forms that stay accurate in the tails."""
+
+import math
+
+import numpy as np
+
+from mcstudy.numeric.elementary import exp, expm1, log, log_positive
+from mcstudy.numeric.jit import inline
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.compiling import in_place
+
+LOGIT, PROBIT, CLOGLOG, LOG = range(4)
+
+# Each link returns the mean, the log-likelihood, its derivative in η, and the expected and observed
+# information. For a binomial, with a = μ'/μ and b = μ'/(1 - μ), the expected information is ab.
+Terms = tuple[float, float, float, float, float]
+
+
+@inline
+def _logit(y: float, eta: float) -> Terms:
+    odds = exp(-abs(eta))
+    larger = 1 / (1 + odds)
+    mean, rest = (larger, odds * larger) if eta > 0 else (odds * larger, larger)
+    loglik = (y - (eta > 0)) * eta + log_positive(larger)
+    return mean, loglik, y * rest - (1 - y) * mean, mean * rest, mean * rest
+
+
+@inline
+def _probit(y: float, eta: float) -> Terms:
+    size = abs(eta)
+    density, tail = exp(-size * size / 2) / math.sqrt(2 * math.pi), math.erfc(size / math.sqrt(2)) / 2
+    if size < 30:
+        steep, log_tail = density / tail, log_positive(tail)
+    else:  # the tail underflows: Laplace's continued fraction for the hazard
+        steep = size + 1 / (size + 2 / (size + 3 / (size + 4 / (size + 5 / size))))
+        log_tail = -size * size / 2 - log_positive(math.sqrt(2 * math.pi) * steep)
+    flat, share = density / (1 - tail), y if eta > 0 else 1 - y  # of outcomes on the likelier side
+    loglik = share * log_positive(1 - tail) + (1 - share) * log_tail
+    score = share * flat - (1 - share) * steep
+    observed = share * flat * (flat + size) + (1 - share) * steep * (steep - size)
+    return 1 - tail if eta > 0 else tail, loglik, score if eta > 0 else -score, flat * steep, observed
+
+
+@inline
+def _cloglog(y: float, eta: float) -> Terms:
+    eta = 600.0 if eta > 600 else eta
+    b = exp(eta)
+    ratio = -expm1(-b) / b if b else 1.0  # μ / b
+    a = exp(-b) / ratio
+    loglik = y * (log_positive(ratio) + eta) - (1 - y) * b
+    return ratio * b, loglik, y * a - (1 - y) * b, a * b, y * a * abs(a + b - 1) + (1 - y) * b
+
+
+@inline
+def _log(y: float, eta: float) -> Terms:
+    mean = exp(eta)
+    return mean, y * eta - mean, y - mean, mean, mean
+
+
+@inline
+def _weighted(terms: Terms, w: float, expected: bool) -> tuple[float, float, float, float]:
+    mean, loglik, score, fisher, observed = terms
+    information, floor = fisher if expected else observed, 1e-12 * abs(score) + 1e-200
+    information = floor if information < floor else information  # keeps the working residual finite
+    return (mean, w * loglik, w * information, score / information) if w > 0 else (mean, 0.0, w, 0.0)
+
+
+@in_place
+def evaluate(
+    link: int,
+    expected: bool,
+    y: Floats,
+    w: Floats,
+    eta: Floats,
+    mean: Floats,
+    weight: Floats,
+    residual: Floats,
+) -> float:
+    """Fill the means, working weights and working residuals. Returns the log-likelihood's kernel."""
+    total = 0.0
+    if link == LOGIT:
+        for i in range(len(y)):
+            mean[i], loglik, weight[i], residual[i] = _weighted(_logit(y[i], eta[i]), w[i], expected)
+            total += loglik
+    elif link == PROBIT:
+        for i in range(len(y)):
+            mean[i], loglik, weight[i], residual[i] = _weighted(_probit(y[i], eta[i]), w[i], expected)
+            total += loglik
+    elif link == CLOGLOG:
+        for i in range(len(y)):
+            mean[i], loglik, weight[i], residual[i] = _weighted(_cloglog(y[i], eta[i]), w[i], expected)
+            total += loglik
+    else:
+        for i in range(len(y)):
+            mean[i], loglik, weight[i], residual[i] = _weighted(_log(y[i], eta[i]), w[i], expected)
+            total += loglik
+    return total
+
+
+@in_place
+def start(link: int, y: Floats, w: Floats, typical: float, eta: Floats) -> float:
+    """Fill `eta` with values near each row's own best. Returns the saturated model's log-likelihood kernel.
+
+    `typical` is the mean of y.
+    """
+    saturated = 0.0
+    if link == LOG:
+        for i in range(len(y)):
+            eta[i] = log(y[i] + 0.1 * min(typical, 1.0))
+            saturated += w[i] * y[i] * (log(y[i]) - 1) if y[i] > 0 else 0.0
+        return saturated
+    fractions = 0
+    for i in range(len(y)):
+        logit = log_positive((w[i] * y[i] + 0.5) / (w[i] * (1 - y[i]) + 0.5))
+        eta[i] = logit if link == LOGIT else logit / np.sqrt(2.5 + abs(logit) / 2) - 0.4 * (link == CLOGLOG)
+        fractions += 0 < y[i] < 1
+    for i in range(len(y) if fractions else 0):
+        saturated += w[i] * (y[i] * log(y[i]) + (1 - y[i]) * log(1 - y[i])) if 0 < y[i] < 1 else 0.0
+    return saturated

@@ -1,0 +1,231 @@
+"""Maximising a generalised linear model's likelihood, for one data set.
+
+Newton's method uses the observed information, so probit and cloglog converge as fast as logit. The
+design is transposed once; a step whose Gram matrix is ill-conditioned goes to the least-squares core.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.lanes import LANES, splat, store
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression import links
+from mcstudy.stats.regression.compiling import in_place, read_only
+from mcstudy.stats.regression.core import (
+    Workspace,
+    factor_if_accurate,
+    find_intercept,
+    fit_into,
+    guess_centre,
+    standard_errors,
+    workspace,
+)
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel, new_panel, padded
+from mcstudy.stats.regression.status import (
+    BAD_VALUES,
+    NO_ROWS,
+    NOT_CONVERGED,
+    NOT_COUNTS,
+    OK,
+    SEPARATED,
+    failed,
+)
+
+# What a fit leaves in `rows`: y as a proportion of the trials, weights times trials, the offset, the
+# linear predictor, the mean, and the working weights and residuals.
+RESPONSE, PRIOR, OFFSET, ETA, MEAN, WEIGHT, RESIDUAL, SPARE, ROWS = range(9)
+
+_LAST_STEP = 1e-5  # in η; the error left after a Newton step is about its square
+_NO_GAIN = 1e-9  # in deviance, as a share of one row's weight
+_STALLS = 4  # steps in a row that move η but gain nothing: the estimates are running off to infinity
+
+
+class Scratch(NamedTuple):
+    space: Workspace
+    panels: Floats  # the whole centred design, panel after panel
+    centre: Floats
+    beta: Floats  # the coefficients of the centred design
+    step: Floats
+
+
+class Estimate(NamedTuple):
+    status: int
+    n: int
+    rank: int
+    intercept: int
+    deviance: float
+    pearson: float
+    iterations: int
+
+
+@kernel
+def scratch_for(n: int, p: int) -> Scratch:
+    panels = new_panel((n + PANEL_ROWS - 1) // PANEL_ROWS * (p + 1), min(n, PANEL_ROWS))
+    return Scratch(workspace(n, p), panels, np.empty(p + 1), np.empty(p), np.empty(p))
+
+
+@kernel
+def maximum_likelihood(X: Floats, y: Floats, w: Floats, link: int) -> tuple[Floats, Floats, Estimate]:
+    """Coefficients, standard errors at dispersion 1, and the `Estimate`. An empty `w` means 1."""
+    n, p = X.shape
+    coef, se, scratch, rows = np.empty(p), np.empty(p), scratch_for(n, p), np.empty((ROWS, n))
+    X, y, w = read_only(np.ascontiguousarray(X)), read_only(y), read_only(w)
+    estimate = glm_into(X, y, w, w[:0], w[:0], link, np.intp(100), scratch, rows, coef)
+    standard_errors(scratch.space.inverse, scratch.space.centre, estimate.intercept, 1.0, coef, se)
+    return coef, se, estimate
+
+
+@in_place
+def glm_into(
+    X: Floats,
+    y: Floats,
+    w: Floats,
+    trials: Floats,
+    offset: Floats,
+    link: int,
+    max_iterations: int,
+    scratch: Scratch,
+    rows: Floats,
+    coef: Floats,
+) -> Estimate:
+    """Fill `rows`, `coef` and, as a least-squares fit would, `scratch.space`. Empty vectors are absent."""
+    n, p = X.shape
+    space, panels, centre, beta, step = scratch
+    status, used, weight, typical = _prepare(y, w, trials, offset, link, rows)
+    saturated = links.start(link, rows[RESPONSE], rows[PRIOR], typical, rows[ETA])
+    intercept = _transpose(X, read_only(rows[PRIOR]), centre, panels)
+    unit = weight / max(used, 1) * (typical if link == links.LOG else 1.0)
+    for j in range(p):
+        beta[j] = step[j] = 0.0
+    deviance = gain = np.inf
+    rank = full_rank = stalls = iterations = 0
+    done = halved = False
+    while not failed(status):
+        if iterations:
+            moved = _predict(panels, beta, space.line, rows)
+            stalls = stalls + 1 if gain < _NO_GAIN * unit else 0
+            done = not (moved or halved)
+            if not done and (stalls >= _STALLS or iterations >= max_iterations):
+                status, done = SEPARATED if stalls >= _STALLS else NOT_CONVERGED, True
+        data = (rows[RESPONSE], rows[PRIOR], rows[ETA], rows[MEAN], rows[WEIGHT], rows[RESIDUAL])
+        latest = 2 * (saturated - links.evaluate(link, done, *data))
+        halved = iterations > 0 and not latest < deviance + 1e-10 * (deviance + unit * used)
+        if halved and not done:
+            for j in range(p):
+                step[j] /= 2
+                beta[j] -= step[j]
+            iterations += 1
+            continue
+        for i in range(0 if iterations else n):  # the starting values are not of the form X beta
+            rows[RESIDUAL, i] += rows[ETA, i] - rows[OFFSET, i]
+        deviance = latest if iterations else np.inf
+        failure, rank = _solve(X, intercept, scratch, rows, coef)
+        status, full_rank = failure or status, max(rank, full_rank)
+        if done:
+            break
+        gain, iterations = dot(space.factor[p], space.factor[p], p), iterations + 1
+        for j in range(p):
+            beta[j] += step[j]
+    if failed(status):
+        for j in range(p):
+            coef[j] = space.centred_coef[j] = np.nan
+        for i in range(n):
+            rows[ETA, i] = rows[MEAN, i] = np.nan
+        return Estimate(status, used, 0, -1, np.nan, np.nan, iterations)
+    for j in range(p):
+        if rank < full_rank and beta[j] and not space.factor[j, j]:
+            # The rows that told this column from the others have lost all their weight.
+            status, space.factor[j, j], space.inverse[j, j] = SEPARATED, 1e-100, 1e100
+        coef[j], space.centred_coef[j] = beta[j] if space.factor[j, j] else np.nan, beta[j]
+    if intercept >= 0:
+        coef[intercept] -= dot(centre, beta, p)
+        for j in range(p):
+            space.centred_coef[intercept] += (space.centre[j] - centre[j]) * beta[j]
+    pearson = 0.0
+    for i in range(n):
+        pearson += rows[WEIGHT, i] * rows[RESIDUAL, i] * rows[RESIDUAL, i]
+    return Estimate(status, used, full_rank, intercept, max(deviance, 0.0), pearson, iterations)
+
+
+@in_place
+def _prepare(
+    y: Floats, w: Floats, trials: Floats, offset: Floats, link: int, rows: Floats
+) -> tuple[int, int, float, float]:
+    """Check and copy the data. Returns a status, the rows used, their total weight and the mean of y."""
+    bad = fractions = used = 0
+    weight = events = 0.0
+    for i in range(len(y)):
+        given, size = w[i] if len(w) else 1.0, trials[i] if len(trials) else 1.0
+        shift = offset[i] if len(offset) else 0.0
+        count, prior = y[i], given * size
+        valid = (count >= 0) & (given >= 0) & (count + prior + abs(shift) < np.inf)
+        bad += not (valid & ((link == links.LOG) | (count <= size)))
+        whole = (abs(count - np.rint(count)) < 1e-3) | (abs(given * count - np.rint(given * count)) < 1e-3)
+        fractions, used = fractions + (not whole), used + (prior > 0)
+        rows[RESPONSE, i], rows[PRIOR, i], rows[OFFSET, i] = count / size if size else 0.0, prior, shift
+        weight, events = weight + prior, events + given * count
+    status = BAD_VALUES if bad else NO_ROWS if not used else NOT_COUNTS if fractions else OK
+    return status, used, weight, events / weight if events > 0 else 1.0
+
+
+@in_place
+def _transpose(X: Floats, w: Floats, centre: Floats, panels: Floats) -> int:
+    """Fill `panels` with the centred design. Returns the intercept's column, or -1."""
+    n, p = X.shape
+    intercept = find_intercept(X, np.intp(1))
+    guess_centre(X, w, w, intercept, centre)
+    for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
+        load_panel(X, k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), centre, panels[k * (p + 1) :])
+    return intercept
+
+
+@in_place
+def _predict(panels: Floats, beta: Floats, line: Floats, rows: Floats) -> int:
+    """Update η, and count the rows where that was more than a last step."""
+    n, p, moved = rows.shape[1], len(beta), 0
+    for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
+        start, count = k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS)
+        eta, offset, prior = rows[ETA, start:], rows[OFFSET, start:], rows[PRIOR, start:]
+        combine(panels[k * (p + 1) :], p, count, beta, line)
+        for i in range(count):
+            value = line[i] + offset[i]
+            moved += (prior[i] > 0) & (not abs(value - eta[i]) < _LAST_STEP * (1 + abs(value) / 32))
+            eta[i] = value
+    return moved
+
+
+@in_place
+def _solve(X: Floats, intercept: int, scratch: Scratch, rows: Floats, coef: Floats) -> tuple[int, int]:
+    """Regress the working residuals on the design, into `scratch.step`. Returns a status and the rank.
+
+    `coef` is used as spare memory.
+    """
+    n, p = X.shape
+    space, panels, centre, _, step = scratch
+    factor, weights = space.factor, space.weights
+    for j in range(p + 1):
+        space.centre[j] = centre[j] if j < p else 0.0
+        for k in range(p + 1):
+            factor[j, k] = 0.0
+    for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
+        start, count, panel = k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), panels[k * (p + 1) :]
+        weight, residual = rows[WEIGHT, start:], rows[RESIDUAL, start:]
+        store(weights, (padded(count) - LANES,), splat(0.0))
+        store(panel, (p, padded(count) - LANES), splat(0.0))
+        for i in range(count):
+            weights[i], panel[p, i] = weight[i], residual[i]
+        add_gram(panel, p + 1, padded(count), weights, factor)
+    if factor_if_accurate(factor, intercept, centre, space.inverse):
+        for j in range(p):
+            step[j] = 0.0
+            for k in range(p):
+                step[j] += factor[p, k] * space.inverse[k, j]
+        return OK, p
+    solution = fit_into(X, read_only(rows[RESIDUAL]), read_only(rows[WEIGHT]), space, coef, rows[SPARE])
+    for j in range(p):
+        step[j] = space.centred_coef[j]
+    for j in range(p + 1 if intercept >= 0 else 0):
+        step[intercept] += (centre[j] - space.centre[j]) * space.centred_coef[j] if j < p else space.centre[p]
+    return solution.status, solution.rank
