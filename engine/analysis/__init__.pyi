@@ -7,6 +7,7 @@ from .description import Message as Message
 from .description import StudyFunction as StudyFunction
 from .frames import FrameRows as FrameRows
 from .overview import Analysis as Analysis
+from .plots.smoother import plot_smoother as plot_smoother
 from .summaries import summarize as summarize
 from .tables import format_estimate as format_estimate
 from .tables import format_table as format_table

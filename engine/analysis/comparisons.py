@@ -15,12 +15,11 @@ from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.measures import Estimates, Measure
 from mcstudy.analysis.pairs import Reference, contest_columns, matched, reference_cells, variant_columns
 from mcstudy.analysis.quantities import Inference, Reader
+from mcstudy.analysis.selection import checked_columns
 from mcstudy.analysis.summaries import estimate_all, tidy
 from mcstudy.analysis.user_measures import UserMeasure
+from mcstudy.analysis.wording import default_goal
 from mcstudy.rows import Rows
-
-_LOWEST = ("variance", "empirical_se", "mse", "rmse", "width", "failure_rate")
-_NEAREST_ZERO = ("bias", "median_bias", "relative_bias_pct", "relative_error_model_se_pct")
 
 
 def compare(
@@ -67,6 +66,7 @@ def best(
     measure: OneMeasure = "mse",
     goal: str | float | None = None,
     *,
+    per: str | Sequence[str] = (),
     level: float = 0.95,
     null: float = 0.0,
     **layout: Any,
@@ -76,6 +76,7 @@ def best(
     `goal` is "min", "max" or a number to be near; most measures have a default. `gap` is how much further
     from the goal a cell is than the best, paired by replication. A cell is worse if its gap passes a
     one-sided t test with Bonferroni's correction, so the true best is kept with probability `level` or more.
+    `per="method"` finds each method's best variant.
     """
     from scipy.special import stdtrit
 
@@ -84,12 +85,12 @@ def best(
     if len(resolved) != 1:
         raise ValueError(f"best ranks by one measure; got {', '.join(resolved)}")
     ((name, chosen),) = resolved.items()
-    goal = _checked_goal(name, goal, level)
+    goal, per = _checked_goal(name, goal, level), checked_columns(per, reader.rows.cells)
     found = estimate_all(reader, resolved)[name]
     ranked = np.flatnonzero(found.supported)
     if not len(ranked):
         raise ValueError(f"no row gives {name}; choose another measure")
-    contests = label_codes(reader.rows.cells, contest_columns(reader.rows))
+    contests = label_codes(reader.rows.cells, list(dict.fromkeys([*contest_columns(reader.rows), *per])))
     loss = _direction(found.value, goal) * (found.value - (0 if isinstance(goal, str) else goal))
     ranked = ranked[np.lexsort((loss[ranked], contests[ranked]))]
     _, first, sizes = np.unique(contests[ranked], return_index=True, return_counts=True)
@@ -98,7 +99,9 @@ def best(
     gaps, units = _differences(reader, name, chosen, ranked[others], winners[others], goal)
     critical = stdtrit(units - 1, 1 - (1 - level) / (np.repeat(sizes, sizes)[others] - 1))
     verdict, gap, gap_mcse = np.full(len(ranked), "best", "U5"), np.zeros(len(ranked)), np.zeros(len(ranked))
-    verdict[others] = np.where((gaps.value > critical * gaps.mcse) | (gaps.value == np.inf), "worse", "tied")
+    rounding = 1e-12 * np.abs(found.value[winners[others]])
+    worse = (gaps.value > critical * gaps.mcse + rounding) | (gaps.value == np.inf)
+    verdict[others] = np.where(worse, "worse", "tied")
     gap[others], gap_mcse[others] = gaps.value, gaps.mcse
     in_order = Estimates(found.value[ranked], found.mcse[ranked], found.count[ranked])
     table = tidy(reader.rows.cells.iloc[ranked].assign(verdict=verdict), {name: in_order})
@@ -106,13 +109,7 @@ def best(
 
 
 def _checked_goal(measure: str, goal: str | float | None, level: float) -> str | float:
-    defaults: dict[str, str | float] = {
-        "coverage": level,
-        "bias_eliminated_coverage": level,
-        "rejection": "max",
-    }
-    defaults |= dict.fromkeys(_LOWEST, "min") | dict.fromkeys(_NEAREST_ZERO, 0.0)
-    goal = defaults.get(measure) if goal is None else goal
+    goal = default_goal(measure, level) if goal is None else goal
     if goal is None or not (goal in ("min", "max") or (isinstance(goal, Real) and np.isfinite(goal))):
         raise ValueError(
             f"say what is best for {measure}: goal must be 'min', 'max' or a number; got {goal!r}"

@@ -11,9 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
+from mcstudy.analysis.description import Message
 from mcstudy.analysis.linearized import Integers
 from mcstudy.analysis.runs import Runs, change_points
-from mcstudy.analysis.text import unknown
+from mcstudy.analysis.selection import checked_columns
+from mcstudy.analysis.text import label, unknown
 from mcstudy.rows import (
     IDENTITY_COLUMNS,
     MEASURED_OUTPUTS,
@@ -87,6 +89,14 @@ class FrameRows:
                 cells, seeds, offsets, values, None if self.failed is None else self.failed[rows][order]
             )
 
+    def messages(self) -> list[Message]:
+        found = []
+        for kind in (name for name in MESSAGE_COLUMNS if name in self.frame):
+            texts = pd.DataFrame({"method": self.frame.get("method", ""), "text": self.frame[kind]})
+            counts = texts[texts["text"].notna() & (texts["text"] != "")].value_counts(dropna=False)
+            found += [Message(kind, label(m), str(text), n) for (m, text), n in counts[counts > 0].items()]
+        return found
+
     def _failures(self) -> NDArray[np.bool_] | None:
         """Rows with an error message, and rows that lack a finite estimate where their cell has some."""
         failed = np.zeros(len(self.frame), bool)
@@ -113,7 +123,8 @@ def _with_roles(frame: pd.DataFrame, roles: dict[str, str | float]) -> pd.DataFr
     frame = frame.rename(columns=str)
     if frame.columns.has_duplicates:
         raise ValueError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
-    constants, columns = {}, {}
+    constants: dict[str, float] = {}
+    columns: dict[str, str] = {}
     for role, given in roles.items():
         if role not in _ROLES:
             raise TypeError(unknown("argument", role, [*_ROLES, "by", "scenario"]))
@@ -131,12 +142,8 @@ def _with_roles(frame: pd.DataFrame, roles: dict[str, str | float]) -> pd.DataFr
 
 
 def _listed(names: str | Sequence[str], frame: pd.DataFrame, roles: dict[str, Any]) -> list[str]:
-    renamed = {given: role for role, given in roles.items()}
-    listed = [renamed.get(name, name) for name in ([names] if isinstance(names, str) else names)]
-    for name in listed:
-        if name not in frame:
-            raise ValueError(unknown("column", name, frame.columns))
-    return list(dict.fromkeys(listed))
+    renamed = {given: role for role, given in roles.items() if isinstance(given, str)}
+    return [renamed.get(name, name) for name in checked_columns(names, [*frame, *renamed])]
 
 
 def _default_parameters(frame: pd.DataFrame) -> list[str]:

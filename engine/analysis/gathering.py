@@ -97,7 +97,7 @@ def first_supported(chunk: Chunk, alternatives: Sequence[Sequence[Source]]) -> l
     undecided = np.ones(len(chunk.runs.cells), bool)
     for sources in alternatives:
         try:
-            variables = [chunk[source] for source in sources]
+            variables = [chunk[source] for source in sources] + [np.zeros(())] * (len(chosen) - len(sources))
         except Unsupported:
             continue
         taken = undecided & (chunk.runs.sum(incomplete(variables, chunk.runs.size)) < chunk.runs.lengths)

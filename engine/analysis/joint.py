@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcstudy.analysis.gathering import first_supported, incomplete
-from mcstudy.analysis.linearized import Floats, Linearized
+from mcstudy.analysis.linearized import Linearized
 from mcstudy.analysis.measures import Measure, mean_of
-from mcstudy.analysis.moments import CACHED_ROWS, Moments, Variable, new_moments
+from mcstudy.analysis.moments import CACHED_ROWS, Moments, Variable, new_moments, part_of
 from mcstudy.analysis.quantities import Chunk
 from mcstudy.analysis.runs import Runs
 from mcstudy.analysis.user_measures import UserMeasure
@@ -33,7 +33,7 @@ def evaluate(measure: Measure | UserMeasure, chunks: Sequence[Chunk]) -> Joint:
     cells = len(runs.cells)
     dropped = incomplete([values for side in sides for values in side], runs.size)
     if dropped.any():
-        sides = [[_part(values, ~dropped) for values in side] for side in sides]
+        sides = [[part_of(values, ~dropped) for values in side] for side in sides]
         runs, groups = runs.without(dropped), None if groups is None else groups[~dropped]
     if measure.prepare:
         sides = [measure.prepare(runs, *side) for side in sides]
@@ -41,14 +41,10 @@ def evaluate(measure: Measure | UserMeasure, chunks: Sequence[Chunk]) -> Joint:
     squares = [measure.alternatives[0].squared] + [False] * (width - 1)
     moments = new_moments(cells, squares * len(sides), groups is not None)
     for rows, piece in runs.pieces(CACHED_ROWS):
-        parts = [_part(values, rows) for side in sides for values in side]
+        parts = [part_of(values, rows) for side in sides for values in side]
         moments.add(parts, piece, groups=None if groups is None else groups[rows])
     variables = [moments.variables()[i * width : (i + 1) * width] for i in range(len(sides))]
     return Joint(moments, variables, [measure.formula(*side) for side in variables])
-
-
-def _part(values: Floats, rows: slice | np.ndarray) -> Floats:
-    return values[rows] if values.ndim else values
 
 
 def _numbered_runs(chunk: Chunk) -> Runs:

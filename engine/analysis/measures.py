@@ -139,7 +139,7 @@ _SPREAD = (*_ERROR, Inputs((row.estimate_without_truth,), squared=True))
 _SPREAD_AND_SE = tuple(Inputs((spread.sources[0], row.squared_se), squared=True) for spread in _SPREAD)
 _COVERS = tuple(Inputs((interval.covers, interval.truth_effect)) for interval in INTERVALS)
 _WIDTHS = tuple(Inputs((interval.width,)) for interval in INTERVALS)
-_TESTS = tuple(Inputs((test,)) for test in ("reject", row.small_p_value, *(i.rejects for i in INTERVALS)))
+_TESTS = (Inputs(("reject",)), Inputs((row.small_p_value,)), *(Inputs((i.rejects,)) for i in INTERVALS))
 
 SMOOTH_MEASURES = {
     "mean_estimate": Measure(_mean, (Inputs(("estimate",)),), ("estimate",)),

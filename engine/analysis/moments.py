@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,14 @@ from mcstudy.analysis.runs import Runs, change_points
 
 Term = tuple[int, ...]  # a product of centred variables: (0, 0, 1) is x₀² x₁, and () is 1
 
+SEED_STRIDE = 1 << 36  # added to replication and group numbers for each further seed
 CACHED_ROWS = 1 << 15  # a few arrays of this length stay in the L2 cache
 _STORED_GROUPS = 1 << 19
 _FEWEST_POOLS = 32
+
+
+def part_of(values: Floats, rows: Any) -> Floats:
+    return values[rows] if values.ndim else values
 
 
 class Moments:
@@ -51,32 +57,32 @@ class Moments:
         skipped: NDArray[np.bool_] | None = None,
         groups: Integers | None = None,
     ) -> None:
-        """A variable with no axis stands for zeros, and costs nothing."""
-        present = {i: values for i, values in enumerate(variables) if values.ndim}
-        for values in present.values():
-            missing = np.isnan(values)
-            skipped = missing if skipped is None else skipped | missing
+        """A variable with no axis is the same on every row, and costs next to nothing."""
+        for values in variables:
+            if values.ndim:
+                skipped = np.isnan(values) if skipped is None else skipped | np.isnan(values)
         if skipped is not None and skipped.any():
             if skipped.all():
                 return
             kept, runs = ~skipped, runs.without(skipped)
-            present = {i: values[kept] for i, values in present.items()}
+            variables = [part_of(values, kept) for values in variables]
             groups = None if groups is None else groups[kept]
-        self._accumulate(self._terms(present, runs), runs, groups)
+        self._accumulate(self._terms(variables, runs), runs, groups)
 
-    def _terms(self, variables: Mapping[int, Floats], runs: Runs) -> dict[Term, Floats]:
+    def _terms(self, variables: Sequence[Floats], runs: Runs) -> dict[Term, Floats]:
+        """The centred variables and squares, without those that are zero throughout."""
         new = ~self._seen[runs.cells]
         if new.any():
             self._seen[runs.cells] = True
-            for i, values in variables.items():
-                first = values[runs.starts[new]]
+            for i, values in enumerate(variables):
+                first = part_of(values, runs.starts[new])
                 self.centres[i, runs.cells[new]] = np.where(np.isfinite(first), first, 0.0)
         terms: dict[Term, Floats] = {}
-        for i, values in variables.items():
-            centres = self.centres[i, runs.cells]
-            centres = centres[0] if (centres == centres[0]).all() else runs.spread(centres)
-            if values[-1] != self.centres[i, runs.cells[-1]] or (values != centres).any():
-                terms[i,] = values - centres
+        for i, values in enumerate(variables):
+            by_run = self.centres[i, runs.cells]
+            centres = by_run[0] if (by_run == by_run[0]).all() else runs.spread(by_run)
+            if part_of(values, -1) != by_run[-1] or (values != centres).any():
+                terms[i,] = np.subtract(values, centres, out=np.empty(runs.size))
                 if self._squared[i]:
                     terms[i, i] = np.square(terms[i,])
         return terms
@@ -132,7 +138,9 @@ class GroupedMoments(Moments):
         totals = {(): stretches.lengths.astype(float)} | {t: stretches.sum(v) for t, v in terms.items()}
         for term, total in totals.items():
             np.add.at(self.sums[term], stretches.cells, total)
-        self._parts.append((stretches.cells * self._pools + groups[stretches.starts] % self._pools, totals))
+        seeds, numbers = np.divmod(groups[stretches.starts], SEED_STRIDE)
+        pools = seeds * self._pools + numbers % self._pools
+        self._parts.append((pools * self.cells + stretches.cells, totals))
         self._unmerged += len(stretches.cells)
         if self._unmerged > max(_STORED_GROUPS, len(self._parts[0][0])):
             self._merged()
@@ -141,13 +149,15 @@ class GroupedMoments(Moments):
         """The cell of each group, and the group's sums."""
         if self._unmerged:
             keys, where = np.unique(np.concatenate([keys for keys, _ in self._parts]), return_inverse=True)
-            totals = {}
+            totals: dict[Term, Floats] = {}
             for term in self.sums:
                 pieces = [part.pop(term, np.zeros(len(own))) for own, part in self._parts]
                 totals[term] = np.bincount(where, np.concatenate(pieces)).astype(float, copy=False)
             self._parts, self._unmerged = [(keys, totals)], 0
-        keys, totals = self._parts[0] if self._parts else (np.zeros(0, np.int64), {(): np.zeros(0)})
-        return keys // self._pools, totals
+        if not self._parts:
+            return np.zeros(0, np.int64), {(): np.zeros(0)}
+        keys, totals = self._parts[0]
+        return keys % self.cells, totals
 
     @property
     def units(self) -> Floats:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import html
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from mcstudy.analysis import comparisons, text
 from mcstudy.analysis.catalogue import Measures, OneMeasure
 from mcstudy.analysis.description import Description
-from mcstudy.analysis.frames import as_rows
+from mcstudy.analysis.frames import FrameRows, as_rows
 from mcstudy.analysis.pairs import Reference
 from mcstudy.analysis.summaries import summarize
 from mcstudy.analysis.tables import format_table
 from mcstudy.rows import Rows
+
+if TYPE_CHECKING:
+    from mcstudy.analysis.plots import Plots
 
 _PREVIEW_ROWS = 40
 
@@ -34,7 +38,10 @@ class Analysis:
 
     @property
     def description(self) -> Description:
-        return self._description or Description()
+        if self._description is None:
+            messages = self.rows.messages() if isinstance(self.rows, FrameRows) else []
+            self._description = Description(messages=messages)
+        return self._description
 
     def summary(self, level: float = 0.95, measures: Measures = None, **options: Any) -> pd.DataFrame:
         """As `summarize`."""
@@ -67,6 +74,19 @@ class Analysis:
     ) -> pd.DataFrame:
         """As `best`."""
         return comparisons.best(self.rows, measure, goal, **options)
+
+    @property
+    def plot(self) -> Plots:
+        """The plots, as in `results.plot.measure("coverage")`."""
+        from mcstudy.analysis.plots import Plots
+
+        return Plots(self)
+
+    def report(self, path: str | Path, level: float = 0.95) -> Path:
+        """Write one self-contained HTML file."""
+        from mcstudy.analysis.reporting.page import write_report
+
+        return write_report(self, Path(path), level)
 
     def __repr__(self) -> str:
         return f"{text.label(self.description.name)}\n\n{self.table(max_rows=_PREVIEW_ROWS)}"

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.analysis.linearized import Floats, Integers
-from mcstudy.analysis.moments import CACHED_ROWS
+from mcstudy.analysis.moments import CACHED_ROWS, SEED_STRIDE
 from mcstudy.analysis.runs import Runs, change_points
 from mcstudy.rows import Batch, Rows
 
 Source = str | Callable[["Chunk"], Floats]  # a column, or a function of columns
 
 _ZEROS = np.zeros(())
-_SEED_STRIDE = 1 << 40  # above any replication or group number
 
 
 class Unsupported(LookupError):
@@ -100,7 +99,7 @@ class Reader:
         ranks = np.array([self._seed_ranks.setdefault(s, len(self._seed_ranks)) for s in seeds.tolist()])
         if not ranks.any():
             return batch.columns
-        starts = np.repeat(ranks[where] * _SEED_STRIDE, np.diff(batch.offsets))
+        starts = np.repeat(ranks[where] * SEED_STRIDE, np.diff(batch.offsets))
         return batch.columns | {name: batch.columns[name] + starts for name in numbers}
 
 

@@ -30,7 +30,7 @@ def format_estimate(value: float, mcse: float) -> str:
     if not (math.isfinite(value) and math.isfinite(mcse)):
         return f"{value:.4g} (n/a)"
     if mcse <= 1e-14 * abs(value):  # nothing but rounding error
-        return f"{value:z.6g} (0)"
+        return f"{value:z.{6 if abs(value) < 1e5 else 14}g} (0)"
     places = 1 - int(f"{mcse:.1e}".partition("e")[2])
     size = int(f"{max(abs(value), mcse):e}".partition("e")[2])
     if (places > 7 and size < -3) or places < -4:
@@ -224,19 +224,18 @@ def _csv(table: Table) -> str:
 
 
 def html_table(table: Table) -> str:
+    styles = ["text-align:left"] * len(table.labels)
+    styles += ["text-align:right;white-space:nowrap"] * len(table.estimates)
+
     def line(tag: str, row: list[str]) -> str:
-        sides = ["left"] * len(table.labels) + ["right"] * len(table.estimates)
-        cells = (
-            f'<{tag} style="text-align:{s}">{entry}</{tag}>' for s, entry in zip(sides, row, strict=True)
-        )
+        cells = (f'<{tag} style="{style}">{entry}</{tag}>' for style, entry in zip(styles, row, strict=True))
         return f"<tr>{''.join(cells)}</tr>"
 
     header, *body = table.rows(html.escape, html.escape) or [[]]
     # The classes keep a notebook's MathJax away from dollar signs in labels.
-    lines = ['<table class="mcstudy tex2jax_ignore mathjax_ignore" style="white-space:nowrap">']
-    lines.append(
-        f'<caption style="caption-side:bottom;white-space:normal">{html.escape(_footer(table))}</caption>'
-    )
+    lines = ['<table class="mcstudy tex2jax_ignore mathjax_ignore">']
+    if footer := _footer(table):
+        lines.append(f'<caption style="caption-side:bottom">{html.escape(footer)}</caption>')
     lines += [f"<thead>{line('th', header)}</thead>", "<tbody>", *(line("td", row) for row in body)]
     return "\n".join([*lines, "</tbody>", "</table>"])
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def label(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+        return f"{value:.0f}" if value.is_integer() and abs(float(value)) < 1e15 else f"{value:.6g}"
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
@@ -51,6 +51,17 @@ def settings(cells: pd.DataFrame) -> list[str]:
     return [", ".join(p + entry for p, entry in zip(prefixes, row, strict=True) if entry) for row in rows]
 
 
+def listing(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The items, or their first few and the last."""
+    if len(items) <= most:
+        return separator.join(items)
+    return f"{separator.join([*items[: most - 1], '...', items[-1]])} ({len(items):,} in all)"
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
 def markdown(text: str) -> str:
     escaped = _MARKDOWN.sub(lambda found: "\\" + found[0], text)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -62,7 +73,7 @@ def latex(text: str) -> str:
 
 def spreadsheet(text: str) -> str:
     """An apostrophe stops a spreadsheet from running the text as a formula."""
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not is_number(text)
     return "'" + text if is_formula else text
 
 
@@ -70,12 +81,8 @@ def unknown(kind: str, name: Any, known: Iterable[Any]) -> str:
     """The message for a name that is not among `known`."""
     choices = [label(choice) for choice in known]
     nearest = difflib.get_close_matches(str(name), choices, n=1)
-    listed = ", ".join(choices[:30]) + (", ..." if len(choices) > 30 else "")
-    hint = (
-        f"did you mean {nearest[0]!r}?"
-        if nearest
-        else f"choose from {listed}"
-        if choices
-        else "there is none"
+    if nearest:
+        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
+    return f"unknown {kind} {name!r}; " + (
+        f"choose from {listing(choices, 30)}" if choices else "there is none"
     )
-    return f"unknown {kind} {name!r}; {hint}"

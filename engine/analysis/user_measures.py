@@ -51,9 +51,9 @@ class UserMeasure:
         length, result = len(frame), self.function(frame.copy(deep=False))
         try:
             values = np.asarray(result, dtype=float)
-            if values.shape in ((), (length,)):
+            if result is not None and values.shape in ((), (length,)):
                 return values
-            got = f"shape {values.shape} for {length} rows"
+            got = "None" if result is None else f"shape {values.shape} for {length} rows"
         except (TypeError, ValueError):
             got = type(result).__name__
         raise ValueError(f"the measure {self.name!r} must return a number, or one for each row; got {got}")

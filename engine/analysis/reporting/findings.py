@@ -1,0 +1,167 @@
+"""What the results say, in sentences and small tables that claim no more than the Monte Carlo SEs allow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mcstudy.analysis import text, wording
+from mcstudy.analysis.frames import label_codes
+from mcstudy.analysis.measures import other_outputs
+from mcstudy.analysis.pairs import contest_columns, variant_columns
+from mcstudy.analysis.tables import Table, cell_columns, format_estimate, split_constants
+
+if TYPE_CHECKING:
+    from mcstudy.analysis.overview import Analysis
+
+MOST_ROWS = 300
+_NO_DIFFERENCE = "Within a scenario, no method or setting can be told from the others."
+_MOST_NAMED_SCENARIOS = 3
+_MOST_OUTPUTS = 8
+_MOST_RANKED_OUTPUTS = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    measure: str
+    sentences: list[str]
+    tables: dict[str, Table] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return wording.title(self.measure)
+
+
+def findings(analysis: Analysis, level: float) -> list[Finding]:
+    summary = analysis.summary(level)
+    by_measure = dict(list(summary.groupby("measure", sort=False)))
+    outputs = [f"mean_{name}" for name in other_outputs(analysis.rows.columns)][:_MOST_OUTPUTS]
+    found = []
+    for measure in [*_main(by_measure), *(name for name in outputs if name in by_measure), "failure_rate"]:
+        rows = by_measure.get(measure)
+        if rows is None or (measure == "failure_rate" and not rows["value"].any()):
+            continue
+        finding = Finding(measure, [" ".join([_range(rows), *_departures(rows, measure, level)])])
+        if _has_rivals(analysis, rows):
+            if measure in ("mse", "coverage"):
+                _add_ranking(finding, analysis, level, None)
+            elif measure in outputs[:_MOST_RANKED_OUTPUTS]:
+                _add_ranking(finding, analysis, level, "max")
+                _add_ranking(finding, analysis, level, "min")
+        found.append(finding)
+    return found
+
+
+def _main(by_measure: dict[str, pd.DataFrame]) -> list[str]:
+    names = ["mse", "bias"] if "bias" in by_measure else ["mean_estimate", "empirical_se"]
+    names += ["coverage", "relative_error_model_se_pct"]
+    if "relative_error_model_se_pct" not in by_measure:
+        names.append("width")
+    if "coverage" not in by_measure or by_measure["rejection"]["value"].min() < 0.999:
+        names.append("rejection")
+    return names
+
+
+def _has_rivals(analysis: Analysis, rows: pd.DataFrame) -> bool:
+    """Whether some scenario has cells that differ in this measure, and can be paired."""
+    values = rows["value"].groupby(label_codes(rows, contest_columns(analysis.rows)))
+    differ = ~np.isclose(values.min(), values.max(), rtol=1e-9, atol=0)
+    return "replication" in analysis.rows.columns and bool(differ.any())
+
+
+def _estimates(rows: pd.DataFrame) -> list[str]:
+    return list(map(format_estimate, rows["value"], rows["mcse"]))
+
+
+def _range(rows: pd.DataFrame) -> str:
+    ends = rows.iloc[[rows["value"].argmin(), rows["value"].argmax()]]
+    (low, high), names = _estimates(ends), text.settings(ends[split_constants(rows[cell_columns(rows)])[1]])
+    if low == high:
+        return f"It is {low}{' in every cell' * (len(rows) > 1)}."
+    return f"It ranges from {low} [{names[0]}] to {high} [{names[1]}]."
+
+
+def _departures(rows: pd.DataFrame, measure: str, level: float) -> list[str]:
+    """Cells that differ from the nominal value, with Bonferroni's correction for looking at them all."""
+    from scipy.special import stdtrit
+
+    nominal = wording.nominal(measure, level)
+    if nominal is None:
+        return []
+    tail, mcse = (1 - level) / (2 * len(rows)), rows["mcse"].to_numpy()
+    margin = -stdtrit(rows["count"].to_numpy() - 1, tail) * mcse
+    if nominal:  # a share: its SE at the nominal value counts too, as an observed 0 or 1 has none
+        count = rows["count"].to_numpy()
+        exact = -NormalDist().inv_cdf(tail) * np.sqrt(nominal * (1 - nominal) / count) + 1 / count
+        margin = np.maximum(margin, exact)
+    excess = rows["value"].to_numpy() - nominal
+    sides = {"above": excess > margin + 1e-14, "below": excess < -margin - 1e-14}
+    if not any(side.any() for side in sides.values()):
+        return [f"No cell can be told from {nominal:g}."]
+    if len(rows) == 1:
+        return [f"That is clearly {'above' if sides['above'][0] else 'below'} {nominal:g}."]
+    counts = [f"{word} {nominal:g} in {side.sum():,}" for word, side in sides.items() if side.any()]
+    sentences = [f"It is clearly {' and '.join(counts)} of {len(rows):,} cells."]
+    departs = pd.Series(sides["above"] | sides["below"]).groupby(rows["method"].to_numpy(), sort=False).any()
+    if never := [text.label(method) for method in departs.index[~departs]]:
+        sentences.append(f"Never clearly off: {text.listing(never, 10)}.")
+    return sentences
+
+
+def _add_ranking(finding: Finding, analysis: Analysis, level: float, goal: str | None) -> None:
+    aim = goal or wording.default_goal(finding.measure, level)
+    word = {"min": "Lowest", "max": "Highest"}.get(str(aim), f"Nearest to {aim}")
+    ranking = analysis.best(finding.measure, goal, level=level)
+    varying = split_constants(ranking[analysis.rows.cells.columns])[1]
+    scenarios = [name for name in contest_columns(analysis.rows) if name in varying]
+    variants = [name for name in variant_columns(analysis.rows) if name in varying]
+    verdicts = _verdicts(ranking, scenarios, variants, word)
+    finding.sentences.extend(sentence for sentence in verdicts if sentence not in finding.sentences)
+    if scenarios and verdicts != [_NO_DIFFERENCE]:
+        finding.tables[f"{word} in each scenario"] = _winners(ranking, scenarios, variants, word)
+    if finding.measure == "mse" and "method" in variants and len(variants) > 1:
+        ranking = analysis.best(finding.measure, goal, per="method", level=level)
+        if (ranking["verdict"] != "best").any():
+            title = f"Each method's best {', '.join(map(text.label, variants[1:]))}"
+            finding.tables[title] = _winners(ranking, [*scenarios, "method"], variants[1:], word)
+
+
+def _winners(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], word: str) -> Table:
+    contest = (ranking["verdict"] == "best").cumsum().to_numpy() - 1
+    total, ranking, contest = contest[-1] + 1, ranking[contest < MOST_ROWS], contest[contest < MOST_ROWS]
+    names, verdicts = np.array(text.settings(ranking[variants])), ranking["verdict"].to_numpy()
+    winners = ranking[verdicts == "best"]
+    tied = [names[(contest == i) & (verdicts == "tied")].tolist() for i in range(len(winners))]
+    labels = {text.label(name): text.labels(winners[name]) for name in scenarios}
+    labels[word] = names[verdicts == "best"].tolist()
+    labels["Cannot be told from it"] = [text.listing(each, 6, "; ") or "none" for each in tied]
+    note = f"First {MOST_ROWS} of {total:,} rows." if total > MOST_ROWS else ""
+    return Table({}, labels, {wording.title(ranking["measure"].iloc[0]): _estimates(winners)}, note)
+
+
+def _verdicts(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], word: str) -> list[str]:
+    """A sentence for each of a few scenarios, or a tally of many."""
+    contest = (ranking["verdict"] == "best").cumsum()
+    ranking = ranking[contest.groupby(contest).transform("size") > 1]
+    names, verdicts = pd.Series(text.settings(ranking[variants])), ranking["verdict"].to_numpy()
+    total = (verdicts == "best").sum()
+    if "worse" not in verdicts:
+        return [_NO_DIFFERENCE]
+    if total > _MOST_NAMED_SCENARIOS:
+        kept = names[verdicts != "worse"].value_counts().head(3)
+        leaders = "; ".join(f"{name} in {count:,}" for name, count in kept.items())
+        return [f"{word} or tied for it, in {total:,} comparisons: {leaders}."]
+    sentences = []
+    for _, own in ranking.assign(method=names.to_numpy()).groupby((verdicts == "best").cumsum()):
+        scenario, tied = text.settings(own[scenarios])[0], own["method"][own["verdict"] == "tied"].tolist()
+        rivals = f"{len(tied):,} others" if len(tied) > 2 else " or ".join(f"[{name}]" for name in tied)
+        certainty = f"but cannot be told from {rivals}" if tied else "clearly so"
+        place = f" with {scenario}" if scenario else ""
+        sentences.append(
+            f"{word}{place}: [{own['method'].iloc[0]}] at {_estimates(own[:1])[0]}, {certainty}."
+        )
+    return sentences
