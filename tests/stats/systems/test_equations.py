@@ -1,0 +1,128 @@
+import direct_sur
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.linalg
+import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import assert_matches, cases, table
+
+from mcstudy.stats import sur
+
+
+def draw(seed, n=40, leading=()):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(*leading, n, 4))
+    X[..., 0] = 1
+    errors = rng.normal(size=(*leading, n, 3)) + rng.normal(size=(*leading, n, 1))
+    return X, X[..., 1:] * [1.0, 0.5, 0.3] + errors
+
+
+@pytest.mark.parametrize("case", cases("sur", "sur"))
+def test_equals_systemfit(case):
+    params, frame = case["params"], table(case)
+    method = {"OLS": "ols", "SUR": "fgls"}[params["method"]]
+    fit = sur(params["equations"], frame, method, divisor=params["divisor"])
+    assert [name.replace("(", "").replace(")", "") for name in fit.names] == [
+        name.replace("(", "").replace(")", "") for name in case["expected"]["columns"]
+    ]
+    for field in case["expected"].keys() - {"columns"}:
+        assert_matches(case, field, getattr(fit, field))
+    responses = [formula.split()[0] for formula in params["equations"].values()]
+    assert_allclose(fit.predict(frame) + fit.residuals, frame[responses], rtol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("significance", "rounds"), [(0.1, 1), (0.02, 9), (1e-12, 1), (0.999, 2)])
+def test_significance_search_equals_the_direct_formulas(seed, significance, rounds):
+    X, Y = draw(seed)
+    fit, want = (
+        sur(X, Y, significance=significance, rounds=rounds),
+        direct_sur.fit(X, Y, significance, rounds),
+    )
+    assert_array_equal(fit.free, want.free.ravel())
+    assert_allclose(fit.coef, want.coef.ravel(), rtol=1e-9)
+    assert_allclose(fit.vcov, want.vcov, rtol=1e-9, atol=1e-14)
+    assert_allclose(fit.resid_cov, want.sigma, rtol=1e-9)
+    assert_allclose([fit.aic, fit.sic], [want.aic, want.sic], rtol=1e-12)
+
+
+def test_restrictions_equal_gls_on_the_stacked_system():
+    X, Y = draw(1)
+    free = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 0]], bool)
+    stacked, y = scipy.linalg.block_diag(*(X[:, own] for own in free)), Y.T.ravel()
+    residuals = (y - stacked @ np.linalg.lstsq(stacked, y)[0]).reshape(3, 40)
+    df = 40 - free.sum(axis=1)
+    weights = np.kron(np.linalg.inv(residuals @ residuals.T / np.sqrt(np.outer(df, df))), np.eye(40))
+    vcov = np.linalg.inv(stacked.T @ weights @ stacked)
+    coef, se = vcov @ stacked.T @ weights @ y, np.sqrt(np.diag(vcov))
+    masked, listed = (
+        sur(X, Y, free=free, divisor="geomean"),
+        sur([X[:, own] for own in free], Y, divisor="geomean"),
+    )
+    assert not masked.coef[~masked.free].any() and not masked.se[~masked.free].any()
+    for fit in (masked, listed):
+        assert_allclose(fit.coef[fit.free], coef, rtol=1e-10)
+        assert_allclose(fit.p_value[fit.free], 2 * scipy.stats.t.sf(np.abs(coef / se), 38), rtol=1e-9)
+        assert_allclose(fit.interval(0.9)[1][fit.free], coef + scipy.stats.t.ppf(0.95, 38) * se, rtol=1e-9)
+    assert_allclose(listed.predict([X[:, own] for own in free]), masked.predict(X), atol=1e-12)
+
+
+def test_timestamps_lose_no_digits():
+    X, Y = (np.round(each * 1024) / 1024 for each in draw(2))
+    late = X + np.array([0, 1e9, 1e9, 1e9])
+    near, far = (sur([x[:, [0, j]] for j in (1, 2, 3)], Y) for x in (X, late))
+    assert_allclose(far.coef[1::2], near.coef[1::2], rtol=1e-11)
+    assert_allclose(far.se[1::2], near.se[1::2], rtol=1e-11)
+
+
+def test_a_block_equals_its_rows_and_marks_bad_ones():
+    X, Y = draw(3, leading=(5,))
+    X[1, 3, 1], X[2, :, 2], Y[3, :, 0] = np.inf, 4.0, Y[3, :, 1]
+    block = sur(X, Y, significance=0.1)
+    assert_array_equal(block.status, [0, 1, 2, 3, 0])
+    assert (
+        np.isnan(block.coef[1:4]).all()
+        and np.isnan(block.p_value[1:4]).all()
+        and np.isnan(block.aic[1:4]).all()
+    )
+    for row in (0, 4):
+        alone = sur(X[row], Y[row], significance=0.1)
+        for field in ("coef", "vcov", "free", "residuals", "loglik"):
+            assert_array_equal(getattr(block, field)[row], getattr(alone, field))
+    assert_array_equal(sur([X[0], X[[0, 4]], X[0]], Y[0]).coef[0], sur(X[0], Y[0]).coef)
+
+
+def test_frames_give_names_and_are_matched_by_them():
+    X, Y = draw(4)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    fit = sur(frame, pd.DataFrame(Y, columns=list("uvw")))
+    assert fit.table().loc["v_c", "coef"] == pytest.approx(np.linalg.lstsq(X, Y)[0][2, 1])
+    assert_allclose(fit.predict(frame[list("dcba")]), Y - fit.residuals, atol=1e-12)
+
+
+X, Y = draw(5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"X": np.c_[X, X[:, 1] - X[:, 2]]}, "equation 'y0', 'x4' is zero or collinear"),
+        ({"X": [X, np.c_[X[:, :2], np.full(40, 3)], X]}, "equation 'y1', 'x2' is zero or collinear"),
+        ({"X": X[:4], "Y": Y[:4]}, "4 free coefficients, and needs more rows"),
+        ({"X": X[:6], "Y": Y[:6]}, "singular"),
+        ({"Y": np.c_[Y, 1 - Y.sum(axis=1)]}, "singular"),
+        ({"Y": np.c_[Y, X @ [0.1, 0.2, 0.3, 0.7]]}, "singular"),
+        ({"X": [X, np.where(X > 2, np.nan, X), X]}, r"X\[1\] must be finite"),
+        ({"X": [X, X]}, "lists 2 matrices"),
+        ({"X": X[1:]}, "Y's 40 rows"),
+        ({"Y": Y[:, 0]}, "a column for each equation"),
+        ({"free": np.ones((4, 3))}, "free has shape"),
+        ({"method": "3sls"}, "method must be one of"),
+        ({"significance": 0.1, "rounds": -1}, "rounds must be"),
+        ({"X": {"a": "y ~ x"}, "Y": pd.DataFrame({"y": [1, 2, np.nan, 4], "x": [1, 3, 2, 5]})}, "y"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        sur(**{"X": X, "Y": Y, **arguments})
