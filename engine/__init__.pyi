@@ -1,0 +1,14 @@
+from . import analysis as analysis
+from . import random as random
+from . import stats as stats
+from .api import run as run
+from .errors import IncompleteWarning as IncompleteWarning
+from .errors import StudyError as StudyError
+from .results import Results as Results
+from .results import load as load
+from .run.merge import merge as merge
+from .run.replay import replay as replay
+from .run.solve import solve as solve
+from .study.declaration import Study as Study
+from .study.parameters import Grid as Grid
+from .truth import SimulatedTruth as SimulatedTruth

@@ -1,0 +1,5 @@
+import sys
+
+from mcstudy.cli.main import main
+
+sys.exit(main())

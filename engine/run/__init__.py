@@ -1,0 +1,1 @@
+"""Running a study: config, plan, blocks and workers."""

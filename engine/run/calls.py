@@ -1,0 +1,122 @@
+"""One guarded call of a study's function: nothing that it raises, warns or sets reaches the next."""
+
+import contextlib
+import contextvars
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, MutableSequence
+from dataclasses import dataclass
+from typing import Any
+
+from mcstudy.errors import describe, located, user_traceback
+from mcstudy.random import inside_study
+from mcstudy.random.plain import PlainStream
+from mcstudy.run import global_random, timer
+from mcstudy.run.tasks import Failure, Site
+from mcstudy.study.wiring import Wired
+
+# A worker's record of what it is doing, which the parent reads if it dies.
+SPAN, FUNCTION, NODE, REPLICATION, ROWS = range(5)
+RECORD_LENGTH = 5
+IDLE = -1
+
+
+@dataclass(eq=False)
+class Node:
+    """A function with its parameters fixed."""
+
+    wired: Wired
+    number: int  # its place in `Wiring.functions`
+    identity: int
+    key: int
+    values: dict[str, Any]  # of all its parameters, as plain data
+    arguments: dict[str, Any]
+    inputs: dict[str, "Node"]
+    stream: PlainStream | None = None
+    seconds: float = 0.0
+    grid: tuple[int, ...] = ()
+
+    def vectorized(self) -> Iterator["Node"]:
+        """Those of this node and its inputs that work on blocks, inputs first."""
+        for source in self.inputs.values():
+            yield from source.vectorized()
+        if self.wired.function.vectorized and self.wired.needs_blocks:
+            yield self
+
+
+class Caller:
+    def __init__(
+        self,
+        record: MutableSequence[int] | Any = None,
+        deaths: dict[Site, Failure] | None = None,
+        timeout: float | None = None,
+        global_generators: frozenset[str] = frozenset(),
+    ) -> None:
+        self.record = [0] * RECORD_LENGTH if record is None else record
+        self.deaths, self.timeout = deaths or {}, timeout
+        self.warned: tuple[str, ...] = ()  # by the last call
+        self.tracebacks: dict[Failure, str] = {}
+        self.places: dict[Failure, str] = {}
+        self._seed = global_random.seeder(global_generators) if global_generators else None
+        self._caught: list[str] = []
+        self._filters: list[Any] = []
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        limit = timer.excluding_compilation() if self.timeout else contextlib.nullcontext()
+        with inside_study(), limit, warnings.catch_warnings():
+            warnings.simplefilter("always", append=True)
+            warnings.showwarning = self._catch
+            self._filters = list(warnings.filters)
+            yield
+
+    @contextlib.contextmanager
+    def running(self, node: Node, rows: int) -> Iterator[None]:
+        """Brackets the calls of `node`; its inputs must be ready."""
+        record, started = self.record, time.perf_counter()
+        record[NODE], record[ROWS], record[FUNCTION] = node.identity, rows, node.number
+        try:
+            yield
+        finally:
+            record[FUNCTION] = IDLE
+            node.seconds += time.perf_counter() - started
+
+    def call(self, node: Node, replication: int, arguments: Callable[[int], dict[str, Any]]) -> Any:
+        """The function's result or a Failure. `arguments` is a function, since a repeat needs fresh ones."""
+        self.warned = ()
+        if self.deaths and (death := self.deaths.get((node.identity, replication, self.record[ROWS]))):
+            return death
+        self.record[REPLICATION] = replication
+        function, given, modules = node.wired.function, arguments(replication), len(sys.modules)
+        if self._seed:
+            self._seed(node.key, replication)
+        if self.timeout and function.role not in ("setup", "truth"):
+            timer.start(self.timeout)
+        try:
+            # NumPy keeps `seterr` in a context variable.
+            value = contextvars.copy_context().run(function.call, **given)
+        except BaseException as error:
+            value = self.failed(node, replication, error)
+        if self.timeout:
+            timer.stop()
+        if warnings.filters != self._filters:
+            warnings.resetwarnings()
+            warnings.filters.extend(self._filters)  # type: ignore[attr-defined]
+        if self._caught:
+            self.warned = tuple(dict.fromkeys(self._caught))
+            self._caught.clear()
+            if len(sys.modules) != modules:  # an import warns only once in a process, so it must not count
+                return self.call(node, replication, arguments)
+        return value
+
+    def failed(self, node: Node, replication: int, error: BaseException) -> Failure:
+        failure = Failure(node.wired.function.name, describe(error))
+        if failure not in self.tracebacks and len(self.tracebacks) < 100:
+            self.tracebacks[failure], self.places[failure] = user_traceback(error), located(error)
+        return failure
+
+    def _catch(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+        # Compiler advice and unclosed files say nothing about the replication that they happen to meet.
+        if not category.__module__.startswith("numba.") and category is not ResourceWarning:
+            self._caught.append(describe(message))

@@ -1,0 +1,155 @@
+"""Doing one task: spans of replications in, parts out."""
+
+import dataclasses
+import json
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mcstudy.run import global_random
+from mcstudy.run.calls import SPAN, Caller
+from mcstudy.run.collect import Collected, calls_for, labels_of_failures
+from mcstudy.run.scenario import Scenario
+from mcstudy.run.slips import check_for_slips
+from mcstudy.run.tabulate import tabulate
+from mcstudy.run.tasks import Outcome, Progress, Span, Task
+from mcstudy.store.part import Header, Part, joined, layout_for
+from mcstudy.study.program import Program
+from mcstudy.study.wiring import wire
+
+MOST_ROWS = 1 << 20  # in one task
+_ENCODE_FROM_ROWS = 50_000
+_PLAIN_SECONDS = 0.005  # between looks at the clock; it also bounds the data sets held at once
+_CHECKED_CALLS = 6
+
+
+class Computer:
+    """A loaded study, and the last scenarios' setups and truths."""
+
+    def __init__(self, program: Program, record: Any) -> None:
+        self.program, self.record = program, record
+        self.wiring = wire(program.load())
+        self._has_targets = program.mentions("target")
+        self._scenarios: dict[tuple[int, str], Scenario] = {}
+        self._global_generators: frozenset[str] = frozenset()
+        if any(each.takes_rng and each.function.vectorized for each in self.wiring.functions.values()):
+            import numba  # noqa: F401  (now, so that its global generator is watched from the start)
+
+    def compute(self, task: Task) -> Outcome:
+        """Seeding the global generators for every call is slow, so it starts once one is seen to move."""
+        self._global_generators |= task.global_generators
+        while True:
+            before = global_random.states()
+            caller = Caller(self.record, task.deaths, task.job.timeout, self._global_generators)
+            with caller.active():
+                outcome = self._check(task, caller) if task.check_only else self._spans(task, caller)
+            moved = {name for name, state in global_random.states().items() if before.get(name) != state}
+            if moved <= self._global_generators:
+                outcome.global_generators = self._global_generators
+                return outcome
+            self._global_generators |= moved & before.keys()
+            self._scenarios.clear()
+
+    def _scenario(self, task: Task, caller: Caller, index: int) -> Scenario:
+        span, self.record[SPAN] = task.spans[index], index
+        scenario = self._scenarios.pop((span.seed, span.scenario), None)
+        scenario = scenario or Scenario(self.wiring, span.seed, span.scenario, {}, caller)
+        scenario.caller, scenario.files = caller, {name: file.path for name, file in task.files.items()}
+        self._scenarios = dict(list(self._scenarios.items())[-1:]) | {(span.seed, span.scenario): scenario}
+        return scenario
+
+    def _check(self, task: Task, caller: Caller) -> Outcome:
+        for index, span in enumerate(task.spans):
+            scenario = self._scenario(task, caller, index)
+            for method, variants in span.variants.items():
+                nodes = [call.node for call in calls_for(scenario, {method: variants})]
+                check_for_slips(scenario, [*nodes[:: len(nodes) // _CHECKED_CALLS + 1], nodes[-1]])
+            scenario.enter(range(0))
+        return Outcome()
+
+    def _spans(self, task: Task, caller: Caller) -> Outcome:
+        outcome, deadline, rows = Outcome(), time.perf_counter() + task.seconds, 0
+        parts: dict[str, list[Part]] = {}
+        for index, span in enumerate(task.spans):
+            started = time.perf_counter()
+            if index and (started > deadline or rows >= MOST_ROWS):
+                break
+            scenario = self._scenario(task, caller, index)
+            calls = list(calls_for(scenario, span.variants))
+            reached, in_blocks = _advance(scenario, calls, span, deadline, MOST_ROWS - rows)
+            own = list(self._parts(task, scenario, calls, range(span.start, reached)))
+            for part in own:
+                parts.setdefault(repr((part.header.method, part.header.files)), []).append(part)
+            seconds, own_rows = (
+                time.perf_counter() - started,
+                sum(len(part.numbers["replication"]) for part in own),
+            )
+            rows += own_rows
+            outcome.progress.append(
+                Progress(reached, seconds, own_rows, scenario.blocks if in_blocks > seconds / 5 else None)
+            )
+            if reached < span.stop:
+                break
+        outcome.parts = [self._packed(joined(group), task) for group in parts.values()]
+        return outcome
+
+    def _parts(self, task: Task, scenario: Scenario, calls: list[Collected], done: range) -> Iterator[Part]:
+        for call in calls:
+            seconds, call.node.seconds = call.node.seconds, 0.0
+            method = call.node.wired.function.name
+            labels = labels_of_failures(scenario, call) if call.errors and self._has_targets else (None,)
+            named = _texts([scenario.values, *map(json.loads, call.variants)]) if task.files else []
+            files = {name: task.files[name].digest for name in sorted(named) if name in task.files}
+            template = Header(method, task.job.fingerprints[method], files, [], {}, {}, seconds)
+            yield tabulate(scenario, call, done, labels, template)
+
+    def _packed(self, part: Part, task: Task) -> Any:
+        """A large part is encoded here, so that the parent has only to place its bytes."""
+        if part.header.traceback:
+            traceback = self.program.with_original_paths(part.header.traceback)
+            part = dataclasses.replace(part, header=dataclasses.replace(part.header, traceback=traceback))
+        if len(part.numbers["replication"]) < _ENCODE_FROM_ROWS:
+            return part
+        from mcstudy.store.parquet import encode
+
+        parameters = {name: task.layout[name] for name in self.wiring.parameter_names}
+        return encode(part, layout_for(parameters, [part.header], task.layout))
+
+
+def _advance(
+    scenario: Scenario, calls: list[Collected], span: Span, deadline: float, rows: int
+) -> tuple[int, float]:
+    """Gather until the span, the time or the rows run out; returns how far, and the seconds in whole blocks."""
+    vectorized = [call for call in calls if call.node.wired.function.vectorized]
+    plain = [call for call in calls if not call.node.wired.function.vectorized]
+    nodes, clock = [call.node for call in calls], time.perf_counter
+    whole = list(dict.fromkeys(node for each in nodes for node in each.vectorized()))
+    reached, stop, step, in_blocks = span.start, span.stop, 1, 0.0
+    while reached < stop:
+        started = clock()
+        scenario.enter_around(reached, nodes, step)
+        end = min(scenario.block.stop, stop)
+        for node in whole if plain else ():
+            scenario.evaluate(node, scenario.block)
+        for call in vectorized:
+            call.gather(scenario, range(reached, end))
+        now = clock()
+        in_blocks += now - started if whole else 0
+        # Leaving a block early means computing it again, so a slow one earns as much time again.
+        leave = max(deadline, now + (now - started))
+        while plain and reached < end:
+            piece, started = range(reached, min(reached + step, end)), now
+            for call in plain:
+                call.gather(scenario, piece)
+            reached, now = piece.stop, clock()
+            step = max(1, min(4 * step, int(len(piece) * _PLAIN_SECONDS / max(now - started, 1e-9))))
+            if now > leave:
+                return reached, in_blocks
+        reached = end
+        if now > deadline or (reached - span.start) * sum([call.rows_each for call in calls]) >= rows:
+            break
+    return reached, in_blocks
+
+
+def _texts(cells: Sequence[dict[str, Any]]) -> set[str]:
+    return {value for cell in cells for value in cell.values() if isinstance(value, str)}

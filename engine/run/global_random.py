@@ -1,0 +1,52 @@
+"""Making draws from the global generators reproducible, at no cost to studies that never use them."""
+
+import contextlib
+import functools
+import pickle
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+GLOBAL_GENERATORS = frozenset({"numpy", "python", "numba"})
+
+
+def states() -> dict[str, Any]:
+    found = {"numpy": pickle.dumps(np.random.get_state(legacy=False)), "python": random.getstate()}
+    if "numba" in sys.modules:
+        from numba import _helperlib
+
+        found["numba"] = _helperlib.rnd_get_state(_helperlib.rnd_get_np_state_ptr())
+    return found
+
+
+@contextlib.contextmanager
+def restored() -> Iterator[None]:
+    """Leave the caller's own global generators as they were."""
+    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+@functools.cache
+def seeder(generators: frozenset[str]) -> Callable[[int, int], None]:
+    """A function that moves `generators` to the stream `(key, replication)`."""
+    if "numba" in generators:
+        from numba import _helperlib
+
+    def seed(key: int, replication: int) -> None:
+        words = [key & 0xFFFFFFFF, key >> 32, replication & 0xFFFFFFFF, replication >> 32]
+        if "numpy" in generators:
+            np.random.seed(words)
+        if "python" in generators:
+            random.seed(key << 64 | replication)
+        if "numba" in generators:
+            state = random.Random(f"{key} {replication}").getstate()[1]
+            _helperlib.rnd_set_state(_helperlib.rnd_get_np_state_ptr(), (state[-1], list(state[:-1])))
+
+    return seed

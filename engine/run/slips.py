@@ -1,0 +1,93 @@
+"""Catching vectorized functions in which one replication's result depends on its neighbours."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mcstudy.errors import StudyError
+from mcstudy.run.calls import Node
+from mcstudy.run.scenario import Scenario
+from mcstudy.run.tasks import Failure
+from mcstudy.study.values import SCALARS, leaves, take
+
+_PRIMES = [n for n in range(2, 500) if all(n % d for d in range(2, n))]
+# A slip changes only some of a test's decisions, so outputs with few values need many rows to show it.
+_DISCRETE_VALUES, _SECONDS = 300, 0.5
+
+
+def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> None:
+    """Compare each vectorized function's rows in a block, in a smaller block and alone."""
+    nodes = list(dict.fromkeys(node for method in methods for node in method.vectorized()))
+    if not nodes or scenario.wiring.block_size == 1:
+        return
+    scenario.enter(range(1))
+    lengths = {
+        length
+        for node in nodes
+        for source in (node, *node.inputs.values())
+        for length in _lengths(scenario, source)
+    }
+    small, large = [size for size in _PRIMES if size not in lengths][:2]
+    deadline, first = None, 0
+    while nodes and time.perf_counter() < (deadline or np.inf):
+        scenario.enter(range(first, first + large))
+        first += large
+        fewest = {node: _compare(scenario, node, small) for node in nodes}
+        nodes = [node for node in nodes if fewest[node] * first < _DISCRETE_VALUES]
+        deadline = deadline or time.perf_counter() + _SECONDS
+
+
+def _lengths(scenario: Scenario, node: Node) -> set[int]:
+    result = scenario.evaluate(node, scenario.block)
+    found = leaves([result.shared, result.stacked, list(result.each.values()), node.arguments])
+    return {
+        length for leaf in found for length in (leaf,) * (type(leaf) is int) or getattr(leaf, "shape", ())
+    }
+
+
+def _compare(scenario: Scenario, node: Node, small: int) -> float:
+    """Returns the fewest values per replication among the outputs that are whole numbers."""
+    block = scenario.block
+    result = scenario.evaluate(node, block)
+    if result.errors or result.each:  # it was computed row by row; try the next block
+        return 10
+    for piece in (block[-small:], *(block[i : i + 1] for i in range(len(block)))):
+        alone = scenario.call_block(node, piece)
+        together = take(result.stacked, slice(piece.start - block.start, piece.stop - block.start))
+        if isinstance(alone, Failure):
+            problem = f"it works on a block of {len(block)} but not of {len(piece)} ({alone.message})"
+        elif not _agree(list(leaves(alone)), list(leaves(together))):
+            problem = f"a replication's result differs between blocks of {len(block)} and {len(piece)}"
+        else:
+            continue
+        raise StudyError(
+            f"{node.wired.function.place} is vectorized, but {problem}; "
+            "look for a missing `axis=-1` or `[..., None]`, or a draw that does not come from `rng`"
+        )
+    arrays = [leaf for leaf in leaves(result.stacked) if isinstance(leaf, np.ndarray) and leaf.size]
+    return min((array.size / len(block) for array in arrays if _is_discrete(array)), default=np.inf)
+
+
+def _is_discrete(array: Any) -> bool:
+    return array.dtype.kind != "f" or np.array_equal(array, array.round(), equal_nan=True)
+
+
+def _agree(these: list[Any], those: list[Any]) -> bool:
+    return len(these) == len(those) and all(map(_same, these, those))
+
+
+def _same(this: Any, that: Any) -> bool:
+    if not isinstance(this, (np.ndarray, *SCALARS)):
+        return True
+    this, that = np.asarray(this), np.asarray(that)
+    if this.shape != that.shape:
+        return False
+    if not {this.dtype.kind, that.dtype.kind} <= set("fciu"):
+        return bool(np.all((this == that) | ((this != this) & (that != that))))
+    # Half the digits: an ill-conditioned fit or an iteration amplifies rounding, and a slip is far larger.
+    tolerance = 10 * np.finfo(np.result_type(this, np.float32)).eps ** 0.5
+    with np.errstate(all="ignore"):
+        scale = np.abs(that[np.isfinite(that)]).max(initial=0)
+        return np.allclose(this, that, rtol=0, atol=tolerance * scale + 1e-12, equal_nan=True)

@@ -1,0 +1,1 @@
+"""Declaring a study: its functions, parameters, outputs and code."""

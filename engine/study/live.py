@@ -1,0 +1,126 @@
+"""Fingerprints of functions that have no file to read, as in a notebook: their bytecode and all it names."""
+
+import dis
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from joblib.hashing import NumpyHasher
+
+from mcstudy.errors import is_library
+from mcstudy.study.declaration import Function, Study
+from mcstudy.study.fingerprint import Fingerprint
+
+_CLASS_BOOKKEEPING = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "_abc_impl"}
+
+
+class LiveCode:
+    """Digests the functions of one study, and collects the modules that they import."""
+
+    def __init__(self, study: Study) -> None:
+        self.modules: set[str] = set()
+        self.homes = {study.module, "__main__"}
+        for function in study.functions.values():
+            home = getattr(function.python, "__module__", None) or "__main__"
+            if not is_library(getattr(sys.modules.get(home), "__file__", None) or ""):
+                self.homes.add(home)
+
+    def fingerprint(self, function: Function) -> Fingerprint:
+        """The function itself, and each global that it or its helpers read."""
+        found: Fingerprint = {}
+        waiting = {function.name: (function.role, function.vectorized, function.every, function.call)}
+        while waiting:
+            name, value = waiting.popitem()
+            hasher = _Hasher(self)
+            found[name] = hasher.hash(value)
+            for other, item in hasher.globals.items():
+                label = f"global {other}" if other == function.name else other
+                if label not in found:
+                    waiting[label] = item
+        return found
+
+
+class _Hasher(NumpyHasher):
+    def __init__(self, code: LiveCode) -> None:
+        super().__init__()
+        self.code = code
+        self.globals: dict[str, Any] = {}
+        self.seen: list[Any] = []
+
+    def memoize(self, value: Any) -> None:
+        """Only containers can hold themselves; whether two equal values are one object must not matter."""
+        if not isinstance(value, tuple | frozenset):
+            super().memoize(value)
+
+    def save(self, value: Any) -> None:
+        described = self._described(value)
+        super().save(value if described is None else described)
+
+    def _described(self, value: Any) -> tuple[Any, ...] | None:
+        if isinstance(value, Study):
+            return ("study",)
+        if isinstance(value, types.ModuleType):
+            self.code.modules.add(value.__name__.partition(".")[0])
+            return ("module", value.__name__)
+        if isinstance(value, types.CodeType):
+            return tuple(_instructions(value))
+        if isinstance(value, types.MappingProxyType):
+            return tuple(value.items())
+        if isinstance(value, property | staticmethod | classmethod):
+            return (
+                getattr(value, "fget", None),
+                getattr(value, "fset", None),
+                getattr(value, "__func__", None),
+            )
+        if not isinstance(value, type | types.FunctionType):
+            if callable(value) and hasattr(value, "__wrapped__"):  # @njit, @functools.cache
+                return (type(value).__name__, repr(getattr(value, "targetoptions", "")), value.__wrapped__)
+            self.code.modules.add(str(type(value).__module__).partition(".")[0])
+            return None
+        is_importable = value.__module__ not in self.code.homes and "<" not in value.__qualname__
+        if is_importable or any(value is other for other in self.seen):
+            self.code.modules.add(str(value.__module__).partition(".")[0])
+            return (value.__module__ if is_importable else "", value.__qualname__)
+        self.seen.append(value)
+        if isinstance(value, type):
+            return (
+                value.__bases__,
+                [item for item in vars(value).items() if item[0] not in _CLASS_BOOKKEEPING],
+            )
+        return self._function(value)
+
+    def _function(self, function: types.FunctionType) -> tuple[Any, ...]:
+        for instruction in _all_instructions(function.__code__):
+            if instruction.opname == "IMPORT_NAME":
+                self.code.modules.add(instruction.argval.partition(".")[0])
+            elif (
+                instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+                and instruction.argval in function.__globals__
+            ):
+                if function.__globals__.get("__name__") in self.code.homes:
+                    self.globals[instruction.argval] = function.__globals__[instruction.argval]
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
+        return (function.__code__, arguments, function.__defaults__, function.__kwdefaults__, cells)
+
+
+def _all_instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _all_instructions(constant)
+
+
+def _instructions(code: types.CodeType) -> Iterator[Any]:
+    """The bytecode without what line breaks and docstrings add to it."""
+    bytecode, position = dis.Bytecode(code), {}
+    kept: list[dis.Instruction] = []
+    for instruction in bytecode:
+        position[instruction.offset] = len(kept)
+        if instruction.opname not in ("NOP", "EXTENDED_ARG"):
+            kept.append(instruction)
+    for each in kept:
+        yield each.opname, position[each.argval] if each.opcode in dis.hasjrel else each.argval
+    for entry in bytecode.exception_entries:  # type: ignore[attr-defined]
+        yield position[entry.start], position.get(entry.end), position[entry.target]

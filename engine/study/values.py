@@ -1,0 +1,137 @@
+"""Handing results from one function to the next: copies, read-only views, slices and stacks."""
+
+import copy
+import dataclasses
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+SCALARS = (float, int, str, np.generic, type(None), complex, bytes, range, PurePath, enum.Enum)
+
+
+class NotABlock(Exception):
+    """A value has no replication axis, or cannot be given one."""
+
+
+class Ragged(Exception):
+    """Replications differ in shape, so they do not stack."""
+
+
+def _parts(value: Any) -> Sequence[Any] | None:
+    """The items of a container that results are built from; None for anything else."""
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, list) or type(value) is tuple or hasattr(type(value), "_make"):
+        return value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    return None
+
+
+def _rebuilt(like: Any, parts: list[Any]) -> Any:
+    if isinstance(like, dict):
+        rebuilt = copy.copy(like)
+        rebuilt.update(zip(like, parts, strict=True))
+        return rebuilt
+    if isinstance(like, list | tuple):
+        return getattr(like, "_make", type(like))(parts)
+    rebuilt = object.__new__(type(like))
+    for field, part in zip(dataclasses.fields(like), parts, strict=True):
+        object.__setattr__(rebuilt, field.name, part)
+    return rebuilt
+
+
+def _mapped(value: Any, on_array: Callable[[Any], Any], on_other: Callable[[Any], Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        return on_array(value)
+    if isinstance(value, SCALARS):
+        return value
+    if type(value) is dict:
+        return {key: _mapped(item, on_array, on_other) for key, item in value.items()}
+    parts = _parts(value)
+    if parts is None:
+        return on_other(value)
+    return _rebuilt(value, [_mapped(part, on_array, on_other) for part in parts])
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    parts = _parts(value)
+    if parts is None:
+        yield value
+    for part in parts or ():
+        yield from leaves(part)
+
+
+def _deep_copy(value: Any) -> Any:
+    # A frozen SciPy distribution holds the global generator; a copy of that would repeat its draws.
+    shared = np.random.mtrand._rand
+    try:
+        return copy.deepcopy(value, {id(shared): shared})
+    except TypeError:  # a connection, a module or a lock can only be shared
+        return value
+
+
+def _array_copy(array: Any) -> Any:
+    return _deep_copy(array) if array.dtype.hasobject else array.copy("K")
+
+
+def _view(array: Any) -> Any:
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def own_copy(value: Any) -> Any:
+    """A copy that its receiver may change."""
+    return _mapped(value, _array_copy, _deep_copy)
+
+
+def read_only(value: Any) -> Any:
+    """Arrays as read-only views, in containers of the receiver's own; any other object is copied."""
+    return _mapped(value, _view, _deep_copy)
+
+
+def take(block: Any, index: int | slice) -> Any:
+    """One replication of a block, or a smaller block."""
+    return _mapped(block, lambda array: array[index] if array.ndim else array, lambda other: other)
+
+
+def check_block(value: Any, rows: int, in_record: bool = False) -> None:
+    """Raise unless `take` can split `value` by replication. A record may hold objects that rows share."""
+    if isinstance(value, np.ndarray):
+        if value.ndim and len(value) != rows:
+            raise NotABlock(
+                f"an array of shape {value.shape} for a block of {rows} replications; every array needs "
+                "a leading replication axis (put what is fixed in a setup, or use np.broadcast_to)"
+            )
+    elif (parts := _parts(value)) is not None:
+        for part in parts:
+            check_block(part, rows, dataclasses.is_dataclass(value))
+    elif not (isinstance(value, SCALARS) or callable(value) or (in_record and not hasattr(value, "__len__"))):
+        raise NotABlock(f"a {type(value).__name__}, which has no replication axis; return arrays")
+
+
+def stack(values: Sequence[Any]) -> Any:
+    """One value for each replication, as a block. A DataFrame becomes a mapping of its columns."""
+    first = values[0]
+    if hasattr(first, "columns"):
+        return stack([{name: np.asarray(value[name]) for name in value.columns} for value in values])
+    if isinstance(first, str | type(None)) and all(type(v) is type(first) and v == first for v in values):
+        return first
+    is_numbers = isinstance(first, list) and all(isinstance(item, SCALARS) for item in first)
+    if isinstance(first, SCALARS) or hasattr(first, "__array__") or is_numbers:
+        try:
+            return np.array(values)
+        except ValueError:
+            raise Ragged from None
+    if _parts(first) is None:
+        raise NotABlock(f"a {type(first).__name__}, which cannot be stacked into arrays")
+    if isinstance(first, dict) and all(isinstance(v, dict) and v.keys() == first.keys() for v in values):
+        return {key: stack([value[key] for value in values]) for key in first}
+    parts = [_parts(value) or () for value in values]
+    if isinstance(first, dict) or len(set(map(len, parts))) > 1:
+        raise Ragged
+    return _rebuilt(first, [stack(column) for column in zip(*parts, strict=True)])
