@@ -1,0 +1,11 @@
+from .bootstrapping import bootstrap as bootstrap
+from .intervals import BootstrapInterval as BootstrapInterval
+from .leave_out import Jackknife as Jackknife
+from .leave_out import jackknife as jackknife
+from .permutations import PermutationTest as PermutationTest
+from .permutations import permutation_test as permutation_test
+from .posterior import Posterior as Posterior
+from .posterior import wls_posterior as wls_posterior
+from .results import Bootstrap as Bootstrap
+from .two_level import TwoLevelBootstrap as TwoLevelBootstrap
+from .two_level import two_level_bootstrap as two_level_bootstrap

@@ -1,0 +1,2 @@
+from .validating import CrossValidation as CrossValidation
+from .validating import cross_validate as cross_validate

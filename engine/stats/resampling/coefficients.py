@@ -1,0 +1,122 @@
+"""The coefficients of weighted least squares as a statistic."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.resampling.draws import gather
+from mcstudy.stats.resampling.refits import SMALLEST_PIVOT, refit, row_terms, term_count
+from mcstudy.stats.resampling.sample import Sample
+from mcstudy.stats.resampling.schemes import BLOCK_SCHEMES, Draw, NewErrors, Scheme, Simulated, Tile
+from mcstudy.stats.resampling.statistic import Statistic
+from mcstudy.stats.resampling.sums import Terms, sums_of_others
+from mcstudy.stats.resampling.whitening import Whitened
+
+_MOST_TERMS = 2**24  # in a data set's table; a larger problem is refitted from its rows
+
+
+class Coefficients(Statistic):
+    """With `cov`, the coefficients are followed by their standard errors."""
+
+    def __init__(self, p: int, labels: tuple[str, ...] | None, cov: str | None = None) -> None:
+        self.shape, self.labels, self.cov = (p,), labels, cov
+
+    def with_se(self, formula: str | None, scheme: str, clustered: bool) -> Statistic | None:
+        from mcstudy.stats.regression.robust import covariance_name
+
+        if formula is None and scheme in BLOCK_SCHEMES:
+            return None
+        robust = "HC1" if scheme in ("pairs", "wild") and not clustered else None
+        return Coefficients(self.size, self.labels, covariance_name(formula or robust, clustered))
+
+    def direct(self, sample: Sample) -> Floats:
+        from mcstudy.stats.regression.linear import wls
+
+        if self.cov is None:
+            return wls(*sample.arrays).coef
+        X, y, *weights = sample.arrays
+        fit = wls(X, y, weights[0] if weights else None, self.cov, cluster=sample.clusters)
+        return np.hstack([fit.coef, fit.se])
+
+    def estimate(self, sample: Sample) -> Floats:
+        return sample.fit.coef if self.cov is None else self.direct(sample)
+
+    def replicates(self, scheme: Scheme) -> Floats | None:
+        if isinstance(scheme, Simulated):
+            return None
+        sample = scheme.sample
+        fixed = isinstance(scheme, NewErrors) and not scheme.moves_rows
+        if fixed and (self.cov is None or sample.clusters is None):
+            return self._with_fixed_design(scheme)
+        if self.cov in (None, "classical") and self._fits_a_table(sample):
+            return self._with_drawn_rows(scheme)
+        return None
+
+    def _fits_a_table(self, sample: Sample) -> bool:
+        return term_count(self.size) * sample.n <= _MOST_TERMS
+
+    def _room(self, scheme: Scheme) -> Floats:
+        return np.empty((len(scheme.sample), self.size * (2 if self.cov else 1), scheme.resamples))
+
+    def _with_drawn_rows(self, scheme: Scheme) -> Floats:
+        fit, p, out = scheme.sample.fit, self.size, self._room(scheme)
+        terms, df = Terms(scheme.sample.by_unit(row_terms(fit))), fit.df
+
+        def solve(tile: Tile, draw: Draw) -> None:
+            part = tile.data_sets
+            sums = terms.sums(part, draw.indices)
+            if draw.errors is not None:
+                for j in range(p):
+                    column = gather(fit.basis[part, :, j], draw.indices)
+                    sums[..., terms.width - 1 - p + j] = np.vecdot(column, draw.errors)
+                sums[..., terms.width - 1] = np.vecdot(draw.errors, draw.errors)
+            refit(sums, fit.coef[part], fit.transform[part], df[part], tile.resamples.start, out[part])
+
+        scheme.each_tile(solve)
+        return out
+
+    def _with_fixed_design(self, scheme: Scheme) -> Floats:
+        """The coefficients are linear in the errors, and their variances in the squared residuals."""
+        fit, p, out = scheme.sample.fit, self.size, self._room(scheme)
+        sensitivity = fit.sensitivity
+        shares = self._variance_shares(fit) if self.cov else None
+
+        def project(tile: Tile, draw: Draw) -> None:
+            part, errors = tile.data_sets, draw.errors
+            out[part, :p, tile.resamples] = fit.coef[part, :, None] + (errors @ sensitivity[part]).mT
+            if shares is not None:
+                errors -= errors @ fit.basis[part] @ fit.basis[part].mT
+                out[part, p:, tile.resamples] = np.sqrt(np.square(errors, out=errors) @ shares[part]).mT
+
+        scheme.each_tile(project)
+        return out
+
+    def _variance_shares(self, fit: Whitened) -> Floats:
+        """What each row's squared residual adds to each coefficient's variance."""
+        squares, n = np.square(fit.sensitivity), fit.residuals.shape[1]
+        if self.cov == "classical":
+            squares = squares.sum(axis=1, keepdims=True).repeat(n, axis=1) / fit.df[:, None, None]
+        elif self.cov == "HC1":
+            squares *= n / fit.df[:, None, None]
+        elif self.cov != "HC0":
+            squares /= clear_of_one(fit.leverage)[..., None] ** (1 if self.cov == "HC2" else 2)
+        return np.where(fit.aliased[:, None], np.nan, squares)
+
+    def changes(self, sample: Sample) -> Floats | None:
+        fit = sample.fit
+        origin = fit.coef * 0
+        if sample.clusters is None:
+            left_out = fit.residuals / clear_of_one(fit.leverage)
+            return origin[..., None] - fit.sensitivity.mT * left_out[:, None]
+        if not self._fits_a_table(sample):
+            return None
+        sums = np.ascontiguousarray(sums_of_others(sample.by_unit(row_terms(fit)).mT).mT)
+        out = np.empty((len(sample), self.size, sample.units))
+        refit(sums, origin, fit.transform, fit.df, 0, out)
+        return out
+
+
+def clear_of_one(leverage: Floats) -> Floats:
+    """1 − leverage, or NaN where dividing by it would be inaccurate."""
+    return np.where(1 - leverage > SMALLEST_PIVOT, 1 - leverage, np.nan)

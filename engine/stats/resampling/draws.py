@@ -1,0 +1,128 @@
+"""Kernels that draw resamples. `out[r, b]` is resample b of the data set with key `keys[r]`."""
+
+from typing import Any
+
+import numpy as np
+from numba import uint64
+from numpy.typing import NDArray
+
+from mcstudy.numeric.jit import kernel
+from mcstudy.random.counter import HALF, LOW
+from mcstudy.random.pairs import bit_pairs
+from mcstudy.random.philox import fill_integers, fill_normal, fill_uniform, integer_below
+from mcstudy.stats.arrays import Floats, row
+
+Keys = NDArray[np.uint64]
+Indices = NDArray[np.uint32]
+
+_TWO_A_WORD = 1500  # up to this n, at most one word in 1,900 is rejected
+_WORDS = 512
+
+
+@kernel
+def fill_indices(key: Any, stream: int, n: int, out: Indices) -> None:
+    """Unbiased integers below n.
+
+    For small n, each 32-bit word gives the two base-n digits of an unbiased integer below n², by
+    Lemire's method: the word is rejected if what remains of it is under 2³² mod n².
+    """
+    if n > _TWO_A_WORD:
+        fill_integers(key, stream, n, out)
+        return
+    bits, pairs = np.empty(_WORDS // 2, np.uint64), out[: len(out) // 2 * 2].view(np.uint64)
+    words, bound, threshold = bits.view(np.uint32), uint64(n) & LOW, np.uint32(2**32 % (n * n))
+    for start in range(0, len(pairs), _WORDS):
+        bit_pairs(_WORDS // 4, (bits, (key, stream, 1 + start // _WORDS), None))
+        part, least = pairs[start : start + _WORDS], np.uint32(LOW)
+        for i in range(len(part)):
+            first = words[i] * bound
+            second = (first & LOW) * bound
+            part[i], least = (first >> HALF) | (second & ~LOW), min(least, np.uint32(second))
+        if least < threshold:
+            for i in range(len(part)):
+                if np.uint32(words[i] * bound * bound) < threshold:
+                    for j in range(2 * (start + i), 2 * (start + i + 1)):
+                        out[j] = integer_below(key, stream, j, n)
+    for j in range(2 * len(pairs), len(out)):
+        out[j] = integer_below(key, stream, j, n)
+
+
+@kernel
+def draw_indices(keys: Keys, stream: int, n: int, out: Indices) -> None:
+    for r in range(len(out)):
+        fill_indices(keys[r], stream, n, out[r].reshape(-1))
+
+
+@kernel
+def draw_normals(keys: Keys, stream: int, out: Floats) -> None:
+    for r in range(len(out)):
+        fill_normal(keys[r], stream, out[r].reshape(-1))
+
+
+@kernel
+def draw_uniforms(keys: Keys, stream: int, out: Floats) -> None:
+    for r in range(len(out)):
+        fill_uniform(keys[r], stream, out[r].reshape(-1))
+
+
+@kernel
+def place_in_strata(drawn: Indices, members: Indices, out: Indices) -> None:
+    """For strata of one size, a row of `members` each: `drawn` holds positions within the stratum."""
+    strata, size = members.shape
+    for r in range(out.shape[0]):
+        for b in range(out.shape[1]):
+            for h in range(strata):
+                for j in range(size):
+                    out[r, b, members[h, j]] = members[h, drawn[r, b, h * size + j]]
+
+
+@kernel
+def lay_blocks(starts: Indices, length: int, out: Indices) -> None:
+    """Runs of `length` consecutive rows, which wrap around at the end of the series."""
+    n = out.shape[2]
+    for r in range(out.shape[0]):
+        for b in range(out.shape[1]):
+            for k in range(starts.shape[2]):
+                start, first = np.int64(starts[r, b, k]), k * length
+                for j in range(min(length, n - first)):
+                    out[r, b, uint64(first + j)] = start + j - (n if start + j >= n else 0)
+
+
+@kernel
+def continue_blocks(uniforms: Floats, chance: float, out: Indices) -> None:
+    """Keep each drawn row with probability `chance`; otherwise take the row after the previous one."""
+    n = out.shape[2]
+    for r in range(out.shape[0]):
+        for b in range(out.shape[1]):
+            current = np.int64(out[r, b, 0])
+            for j in range(1, n):
+                following = current + 1 if current + 1 < n else 0
+                fresh = np.int64(uniforms[r, b, j] < chance)  # arithmetic, as a branch would be mispredicted
+                out[r, b, j] = current = following + fresh * (out[r, b, j] - following)
+
+
+@kernel
+def _gather(values: Floats, indices: Indices, out: Floats) -> None:
+    for r in range(len(out)):
+        source, chosen, target = row(values, r), indices[r].reshape(-1), out[r].reshape(-1)
+        for i in range(len(target)):
+            target[i] = source[chosen[i]]
+
+
+def gather(values: Floats, indices: Indices) -> Floats:
+    """`values[r, indices[r]]` for each data set r; one row of values may serve them all."""
+    out = np.empty(indices.shape)
+    _gather(np.require(values, float, "CW"), indices, out)
+    return out
+
+
+def uniform_indices(keys: Keys, stream: int, count: int, length: int, n: int) -> Indices:
+    """For each key, `count` resamples of `length` integers below n."""
+    out = np.empty((len(keys), count, length), np.uint32)
+    draw_indices(keys, stream, n, out)
+    return out
+
+
+def other_keys(keys: Keys, purpose: int) -> Keys:
+    """Keys for a further, independent set of draws."""
+    return keys + np.uint64(purpose * 0x9E3779B97F4A7C15 % 2**64)

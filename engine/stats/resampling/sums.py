@@ -1,0 +1,74 @@
+"""Resampling sums instead of rows: a table of each unit's terms is added up by index."""
+
+import numpy as np
+
+from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.lanes import LANES, load, splat, store
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.resampling.draws import Indices
+
+
+class Terms:
+    """Terms of shape (data sets, units, m), laid out so that one load fetches eight of a unit's."""
+
+    def __init__(self, terms: Floats) -> None:
+        count, units, self.width = terms.shape
+        if self.width == 1:
+            self.table = np.ascontiguousarray(terms[..., 0])
+            return
+        panels = -(-self.width // LANES)
+        memory = np.zeros((count * panels * units + 1) * LANES)
+        start = -memory.ctypes.data // 8 % LANES  # a row that straddles two cache lines costs two loads
+        self.table = memory[start : start + len(memory) - LANES].reshape(count, panels, units, LANES)
+        for panel in range(panels):
+            part = terms[..., panel * LANES : (panel + 1) * LANES]
+            self.table[:, panel, :, : part.shape[-1]] = part
+
+    def sums(self, data_sets: slice, indices: Indices) -> Floats:
+        """Shape (data sets, resamples, m or more)."""
+        table, alone = self.table[data_sets], self.width == 1
+        out = np.empty((*indices.shape[:2], 1 if alone else table.shape[1] * LANES))
+        (_add_numbers if alone else _add_panels)(table, indices, out)
+        return out
+
+
+@kernel
+def _add_numbers(table: Floats, indices: Indices, out: Floats) -> None:
+    n = indices.shape[2]
+    for r in range(out.shape[0]):
+        for b in range(out.shape[1]):
+            s0 = s1 = s2 = s3 = 0.0  # four chains hide the latency of an addition
+            for i in range(n // 8):
+                s0 += table[r, indices[r, b, 8 * i]] + table[r, indices[r, b, 8 * i + 4]]
+                s1 += table[r, indices[r, b, 8 * i + 1]] + table[r, indices[r, b, 8 * i + 5]]
+                s2 += table[r, indices[r, b, 8 * i + 2]] + table[r, indices[r, b, 8 * i + 6]]
+                s3 += table[r, indices[r, b, 8 * i + 3]] + table[r, indices[r, b, 8 * i + 7]]
+            for i in range(n - n % 8, n):
+                s0 += table[r, indices[r, b, i]]
+            out[r, b, 0] = (s0 + s1) + (s2 + s3)
+
+
+@kernel
+def _add_panels(table: Floats, indices: Indices, out: Floats) -> None:
+    n = indices.shape[2]
+    for r in range(out.shape[0]):
+        for panel in range(table.shape[1]):
+            terms = table[r, panel]
+            for b in range(out.shape[1]):
+                s0 = s1 = s2 = s3 = splat(0.0)
+                for i in range(n // 4):
+                    s0 += load(terms, (indices[r, b, 4 * i],))
+                    s1 += load(terms, (indices[r, b, 4 * i + 1],))
+                    s2 += load(terms, (indices[r, b, 4 * i + 2],))
+                    s3 += load(terms, (indices[r, b, 4 * i + 3],))
+                for i in range(n - n % 4, n):
+                    s0 += load(terms, (indices[r, b, i],))
+                store(out, (r, b, panel * LANES), (s0 + s1) + (s2 + s3))
+
+
+def sums_of_others(terms: Floats) -> Floats:
+    """For each unit on the last axis, the sum of the rest. Subtracting an outlier would lose digits."""
+    others = np.zeros(terms.shape)
+    np.cumsum(terms[..., :-1], axis=-1, out=others[..., 1:])
+    others[..., :-1] += np.cumsum(terms[..., :0:-1], axis=-1)[..., ::-1]
+    return others

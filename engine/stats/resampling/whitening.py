@@ -1,0 +1,92 @@
+"""A least-squares fit in the coordinates where its design is orthonormal.
+
+There a resample's Gram matrix is near the identity however ill-conditioned X is, so refits from sums
+keep the accuracy of the original fit.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.numeric.jit import kernel
+from mcstudy.stats.arrays import Floats, as_floats
+from mcstudy.stats.regression.core import fit_into, workspace
+from mcstudy.stats.regression.status import OK
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """Refitting moves the coefficients by `transform` δ, with δ from regressing `residuals` on `basis`."""
+
+    coef: Floats  # (data sets, p); NaN where aliased
+    basis: Floats  # (data sets, n, p): orthonormal columns that span √w X; zero where aliased
+    transform: Floats  # (data sets, p, p)
+    residuals: Floats  # (data sets, n), times √w
+    fitted: Floats
+    root_weights: Floats
+
+    @cached_property
+    def aliased(self) -> NDArray[np.bool_]:
+        return np.isnan(self.coef)
+
+    @cached_property
+    def df(self) -> Floats:
+        """The residual degrees of freedom, or NaN if there are none."""
+        df = np.count_nonzero(self.root_weights, axis=1) - np.count_nonzero(~self.aliased, axis=1)
+        return np.where(df > 0, df, np.nan)
+
+    @cached_property
+    def sigma2(self) -> Floats:
+        return np.einsum("rn,rn->r", self.residuals, self.residuals) / self.df
+
+    @cached_property
+    def leverage(self) -> Floats:
+        return np.einsum("rnp,rnp->rn", self.basis, self.basis)
+
+    @cached_property
+    def sensitivity(self) -> Floats:
+        """(data sets, n, p): how far the coefficients move for each unit of √w y."""
+        return self.basis @ self.transform.transpose(0, 2, 1)
+
+
+def whiten(X: Floats, y: Floats, weights: Floats | None = None) -> Whitened:
+    count, n, p = X.shape
+    coef, residuals, root_weights = np.empty((count, p)), np.empty((count, n)), np.ones((count, n))
+    centred, inverse, transform = np.empty(X.shape), np.empty((count, p, p)), np.empty((count, p, p))
+    given = np.empty((count, 0)) if weights is None else weights
+    inputs = as_floats("X", X), as_floats("y", y), as_floats("weights", given)
+    _fit_each(*inputs, coef, residuals, root_weights, centred, inverse, transform)
+    return Whitened(coef, centred @ inverse, transform, residuals * root_weights, y - residuals, root_weights)
+
+
+@kernel
+def _fit_each(
+    X: Floats,
+    y: Floats,
+    weights: Floats,
+    coef: Floats,
+    residuals: Floats,
+    root_weights: Floats,
+    centred: Floats,
+    inverse: Floats,
+    transform: Floats,
+) -> None:
+    count, n, p = X.shape
+    space = workspace(n, p)
+    for r in range(count):
+        solution = fit_into(X[r], y[r], weights[r], space, coef[r], residuals[r])
+        fitted = solution.status == OK
+        for i in range(n):
+            if weights.shape[1]:
+                root_weights[r, i] = np.sqrt(weights[r, i]) if fitted else np.nan
+            for j in range(p):
+                centred[r, i, j] = (X[r, i, j] - space.centre[j]) * root_weights[r, i] if fitted else np.nan
+        for k in range(p):
+            shift = 0.0
+            for j in range(p):
+                inverse[r, j, k] = transform[r, j, k] = space.inverse[k, j] if fitted else np.nan
+                shift += space.centre[j] * inverse[r, j, k]
+            if solution.intercept >= 0:
+                transform[r, solution.intercept, k] -= shift

@@ -1,0 +1,171 @@
+"""Cross-validation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.random import Rng, resolve, stream_keys
+from mcstudy.stats.arrays import Floats, one_of
+from mcstudy.stats.resampling import arguments
+from mcstudy.stats.resampling.evaluation import report_failures
+from mcstudy.stats.resampling.sample import Block, Sample, count_of
+from mcstudy.stats.resampling.schemes import tiles
+from mcstudy.stats.validation import splits
+from mcstudy.stats.validation.scores import FunctionScorer, Tally
+
+_OPTIONS = {
+    "vfold": ("folds", "repeats", "strata", "clusters"),
+    "loo": ("clusters",),
+    "resubstitution": (),
+    "split": ("test_size", "repeats", "strata", "clusters"),
+    "bootstrap": ("repeats", "strata"),
+    "rolling": ("initial", "horizon", "step", "window"),
+}
+_REPEATS = {"split": 100, "bootstrap": 100}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """`error` averages over all test rows of all folds; `errors` gives each row's own average.
+
+    A failed fold is NaN in `fold_errors` and `outputs`, is counted in `failures`, and is left out of the
+    rest. A row that was never tested is NaN in `errors`.
+    """
+
+    error: Any
+    errors: Floats
+    fold_errors: Floats
+    fold_sizes: NDArray[np.int64]
+    failures: Any
+    labels: tuple[str, ...] | None
+    _outputs: NDArray[Any]  # a structured array, so that it has the leading axes like every other field
+
+    @property
+    def outputs(self) -> dict[str, Floats]:
+        """The model's other outputs, such as a regression's "coef", with an axis of folds."""
+        return {name: self._outputs[name] for name in self._outputs.dtype.names or ()}
+
+    def __repr__(self) -> str:
+        return f"CrossValidation(error={self.error}, folds={self.fold_sizes.shape[-1]}, failures={self.failures})"
+
+
+def cross_validate(
+    data: Any,
+    model: str | Callable[[Any, Any], Any],
+    scheme: str = "vfold",
+    rng: Rng = None,
+    *,
+    folds: Any = None,
+    repeats: int | None = None,
+    test_size: float | None = None,
+    strata: Any = None,
+    clusters: Any = None,
+    initial: int | None = None,
+    horizon: int | None = None,
+    step: int | None = None,
+    window: int | None = None,
+    weights: Any = None,
+    axis: int | None = None,
+) -> CrossValidation:
+    """Fit a model on training rows and score it on test rows, for each split of a scheme.
+
+    `model` is "wls", a formula, or a function `model(train, test)`, whose arguments have the form of
+    `data`. It returns each test row's error, or a mapping of "errors" and any other outputs.
+
+    `scheme` is "vfold" (`folds` is a number, 10 by default, or each row's fold), "loo", "resubstitution",
+    "split" (`test_size` is a share or a count), "bootstrap" (tested out of bag) or "rolling" (from
+    `initial` rows on, `horizon` rows ahead). Folds are balanced over `strata` and keep `clusters` whole.
+    """
+    moving = {"initial": initial, "horizon": horizon, "step": step, "window": window}
+    given = {"repeats": repeats, "test_size": test_size, "strata": strata, "clusters": clusters, **moving}
+    arguments.check_options(
+        "scheme", scheme, _OPTIONS[one_of("scheme", scheme, _OPTIONS)], folds=folds, **given
+    )
+    groups = arguments.column_or_labels(data, "clusters", clusters)
+    if labelled := isinstance(folds, str) or np.ndim(folds):
+        arguments.check_options("folds", "labels", (), **given)
+        scheme, groups = "loo", arguments.column_or_labels(data, "folds", folds)
+    repeats = count_of("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
+    source = resolve(rng) if scheme in ("vfold", "split", "bootstrap") else None
+    block, scorer = _read_model(data, model, rng, weights, axis, scheme == "loo" and groups is None)
+    if labelled:
+        block.codes("folds", groups)
+    keys = None if source is None else stream_keys(source, block.leading)
+    makers: dict[str, Callable[[Sample], splits.Splitter]] = {
+        "vfold": lambda sample: splits.v_fold(sample, folds, repeats),
+        "loo": splits.leave_one_out,
+        "resubstitution": splits.resubstitution,
+        "split": lambda sample: splits.random_splits(sample, test_size, repeats),
+        "bootstrap": lambda sample: splits.OutOfBag(sample, repeats),
+        "rolling": lambda sample: splits.rolling(sample, **moving),
+    }
+
+    count, tally = math.prod(block.leading), None
+    for part, sample in block.samples(arguments.column_or_labels(data, "strata", strata), groups, keys):
+        splitter = makers[scheme](sample)
+        total = splitter.repeats * splitter.splits
+        tally = tally or Tally(count, total, block.n)
+        if total != tally.failed.shape[1]:
+            raise ValueError(
+                f"a block's data sets need equally many folds, not {tally.failed.shape[1]} and {total}"
+            )
+        with np.errstate(all="ignore"):
+            for tile in tiles(len(sample), splitter.repeats, 8 * sample.n):
+                first = tile.resamples.start * splitter.splits
+                scorer.score(sample, tile.data_sets, splitter.rounds(tile), tally, part.start, first)
+    result = _result(tally or Tally(0, 0, block.n), block.leading, scorer.labels)
+    error = scorer.first_error
+    if error and not result.fold_sizes.any():
+        raise error
+    if not block.leading:
+        report_failures(
+            result.failures, len(result.fold_sizes), "folds", error and f"{type(error).__name__}: {error}"
+        )
+    return result
+
+
+def _read_model(
+    data: Any, model: Any, rng: Rng, weights: Any, axis: int | None, row_by_row: bool
+) -> tuple[Block, Any]:
+    if callable(model):
+        arguments.check_options("model", "a function", (), weights=weights)
+        block, tables = arguments.read_arguments(data, rng, axis, as_arrays=False)
+        return arguments.aligned(block, rng), FunctionScorer(model, tables, isinstance(data, tuple))
+    if not (isinstance(model, str) and arguments.is_regression(model)):
+        raise ValueError(f"model must be 'wls', a formula or a function of (train, test), not {model!r}")
+    from mcstudy.stats.validation.linear import RegressionScorer
+
+    arguments.check_options("model", model, (), axis=axis)
+    block, problem = arguments.read_regression(data, model, weights, rng)
+    # Rows of weight 0 keep their places, so that errors line up with the data.
+    return replace(block, weighted=False), RegressionScorer(problem.names, row_by_row)
+
+
+def _result(tally: Tally, leading: tuple[int, ...], labels: tuple[str, ...] | None) -> CrossValidation:
+    def shaped(array: NDArray[Any]) -> Any:
+        return array.reshape(leading + array.shape[1:])[()]
+
+    def mean(totals: Floats, counts: Floats) -> Any:
+        with np.errstate(invalid="ignore"):
+            return shaped((totals.T / counts.T).T)
+
+    outputs = np.empty(
+        tally.failed.shape, [(name, float, each.shape[2:]) for name, each in tally.outputs.items()]
+    )
+    for name, values in tally.outputs.items():
+        outputs[name] = values
+    return CrossValidation(
+        mean(tally.split_totals.sum(axis=1), tally.split_sizes.sum(axis=1)),
+        mean(tally.row_totals, tally.row_counts),
+        mean(tally.split_totals, tally.split_sizes),
+        shaped(tally.split_sizes.astype(np.int64)),
+        shaped(tally.failed.sum(axis=1)),
+        labels,
+        shaped(outputs),
+    )
