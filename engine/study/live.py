@@ -91,15 +91,12 @@ class _Hasher(NumpyHasher):
         return self._function(value)
 
     def _function(self, function: types.FunctionType) -> tuple[Any, ...]:
+        namespace = function.__globals__ if function.__globals__.get("__name__") in self.code.homes else {}
         for instruction in _all_instructions(function.__code__):
             if instruction.opname == "IMPORT_NAME":
                 self.code.modules.add(instruction.argval.partition(".")[0])
-            elif (
-                instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-                and instruction.argval in function.__globals__
-            ):
-                if function.__globals__.get("__name__") in self.code.homes:
-                    self.globals[instruction.argval] = function.__globals__[instruction.argval]
+            elif instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and instruction.argval in namespace:
+                self.globals[instruction.argval] = namespace[instruction.argval]
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
         return (function.__code__, arguments, function.__defaults__, function.__kwdefaults__, cells)
