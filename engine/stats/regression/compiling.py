@@ -11,6 +11,12 @@ in_place = _compiler(fastmath={"contract", "reassoc"}, _nrt=False)
 allocating = _compiler(fastmath={"contract", "reassoc"}, _nrt=True)
 
 
+@in_place
+def own(block: Any, index: int) -> int:
+    """Where `row` would look: a kernel without reference counting cannot be handed a new view."""
+    return index if len(block) > 1 else 0
+
+
 @intrinsic
 def read_only(_: Any, array: Any) -> Any:
     """The array as the type that `as_floats` gives, so that a kernel is not compiled a second time."""

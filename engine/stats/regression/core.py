@@ -14,7 +14,16 @@ from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.compiling import allocating, in_place, read_only
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel, new_panel, padded
+from mcstudy.stats.regression.panels import (
+    PANEL_ROWS,
+    add_gram,
+    clear,
+    combine,
+    dot,
+    load_panel,
+    new_panel,
+    padded,
+)
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
 
@@ -195,9 +204,7 @@ def _factor_gram(X: Floats, y: Floats, w: Floats, intercept: int, space: Workspa
         space.weights,
     )
     for _ in range(2 if n >= p else 0):
-        for j in range(p + 1):
-            for k in range(p + 1):
-                factor[j, k] = 0.0
+        clear(factor)
         used = 0
         for start in range(0, n, PANEL_ROWS):
             count = min(n - start, PANEL_ROWS)
@@ -217,7 +224,9 @@ def _recentre(gram: Floats, intercept: int, centre: Floats) -> bool:
     weight, far = gram[intercept, intercept], False
     for j in range(len(centre)):
         moment = gram[max(j, intercept), min(j, intercept)]
-        far |= (j != intercept) & (moment * moment > 0.98 * weight * gram[j, j])
+        if j != intercept and moment * moment > 0.98 * weight * gram[j, j]:
+            far = True
+            break
     for j in range(len(centre) if far else 0):
         centre[j] += gram[max(j, intercept), min(j, intercept)] / weight if j != intercept else 0.0
     return far

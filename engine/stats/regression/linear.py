@@ -8,9 +8,9 @@ import numpy as np
 
 from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, one_of, require, row
+from mcstudy.stats.arrays import Floats, one_of, require
 from mcstudy.stats.regression import fits
-from mcstudy.stats.regression.compiling import in_place
+from mcstudy.stats.regression.compiling import in_place, own
 from mcstudy.stats.regression.core import Workspace, fit_into, standard_errors, workspace
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
@@ -75,23 +75,16 @@ def wls(
 
 
 @kernel
-def _fit_rows(
-    start: int,
-    stop: int,
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    coef: Floats,
-    se: Floats,
-    fitted: Floats,
-    residuals: Floats,
-    totals: Floats,
-    basis: Floats,
-) -> None:
-    space = workspace(X.shape[1], X.shape[2])
+def _fit_rows(start: int, stop: int, X: Floats, *arrays: Floats) -> None:
+    _fit_each(start, stop, workspace(X.shape[1], X.shape[2]), X, arrays)
+
+
+@in_place
+def _fit_each(start: int, stop: int, space: Workspace, X: Floats, arrays: tuple[Floats, ...]) -> None:
+    y, w, coef, se, fitted, residuals, totals, basis = arrays
     for r in range(start, stop):
         outputs = (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r])
-        fill_result(row(X, r), row(y, r), row(w, r), space, *outputs)
+        fill_result(X[own(X, r)], y[own(y, r)], w[own(w, r)], space, *outputs)
 
 
 @in_place

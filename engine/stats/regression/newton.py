@@ -22,7 +22,16 @@ from mcstudy.stats.regression.core import (
     standard_errors,
     workspace,
 )
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel, new_panel, padded
+from mcstudy.stats.regression.panels import (
+    PANEL_ROWS,
+    add_gram,
+    clear,
+    combine,
+    dot,
+    load_panel,
+    new_panel,
+    padded,
+)
 from mcstudy.stats.regression.status import (
     BAD_VALUES,
     NO_ROWS,
@@ -207,8 +216,7 @@ def _solve(X: Floats, intercept: int, scratch: Scratch, rows: Floats, coef: Floa
     factor, weights = space.factor, space.weights
     for j in range(p + 1):
         space.centre[j] = centre[j] if j < p else 0.0
-        for k in range(p + 1):
-            factor[j, k] = 0.0
+    clear(factor)
     for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
         start, count, panel = k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), panels[k * (p + 1) :]
         weight, residual = rows[WEIGHT, start:], rows[RESIDUAL, start:]

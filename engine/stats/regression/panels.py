@@ -77,7 +77,7 @@ def _transpose_block(_: Any, X: Any, row: Any, column: Any, centre: Any, panel: 
 def load_panel(X: Floats, start: int, count: int, centre: Floats, panel: Floats) -> None:
     """Set panel[j, i] = X[start + i, j] - centre[j] for i below `count`, and pad it. X is C-ordered."""
     n, p = X.shape
-    spare_rows = (-p % 4 + p - 1) // p  # that the last block of columns reads into
+    spare_rows = 3 if p == 1 else p % 4 > 0  # that the last block of columns reads into
     whole = max(min(count, n - start - spare_rows), 0) & -LANES
     for j in range(0, p, 4):
         for i in range(0, whole, LANES):
@@ -167,6 +167,12 @@ def combine(panel: Floats, size: int, count: int, multiples: Floats, out: Floats
         for j in range(size):
             a += multiples[j] * load(panel, (j, i))
         store(out, (i,), a)
+
+
+@in_place
+def clear(matrix: Floats) -> None:
+    for i in range(matrix.size):
+        matrix.flat[i] = 0.0
 
 
 @in_place

@@ -11,7 +11,7 @@ import numpy as np
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.compiling import allocating, in_place, read_only
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, combine, dot, load_panel, padded
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, combine, dot, load_panel, padded
 from mcstudy.stats.regression.triangular import cholesky
 
 FULL = 1 - 1e-10  # a leverage above this is 1 up to rounding
@@ -71,8 +71,7 @@ def sandwich_root(
     n, p = X.shape
     for j in range(p):
         isolated[j] = 0.0
-        for k in range(p):
-            meat[j, k] = 0.0
+    clear(meat)
     found = 0
     if len(clusters):
         found = _cluster_meat(X, w, residuals, centre, inverse, clusters, panel, meat)

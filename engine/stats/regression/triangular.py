@@ -7,6 +7,9 @@ and solutions have 0 in its place.
 
 import math
 
+import numpy as np
+
+from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.compiling import in_place
 
@@ -29,7 +32,16 @@ def cholesky(gram: Floats, size: int, tolerance: float) -> int:
         rank += kept
         gram[j, j] = math.sqrt(pivot) if kept else 0.0
         scale = 1.0 / gram[j, j] if kept else 0.0
-        for i in range(size - 1, j, -1):
+        below = size - 1 - j
+        for block in range(below // 4):  # four rows share the loads of row j
+            i = np.uintp(j + 1 + 4 * block)
+            i1, i2, i3 = i + np.uintp(1), i + np.uintp(2), i + np.uintp(3)
+            a, b, c, d = gram[i, j], gram[i1, j], gram[i2, j], gram[i3, j]
+            for k in range(j):
+                x = gram[j, k]
+                a, b, c, d = a - gram[i, k] * x, b - gram[i1, k] * x, c - gram[i2, k] * x, d - gram[i3, k] * x
+            gram[i, j], gram[i1, j], gram[i2, j], gram[i3, j] = a * scale, b * scale, c * scale, d * scale
+        for i in range(np.uintp(size - below % 4), np.uintp(size)):
             value = gram[i, j]
             for k in range(j):
                 value -= gram[i, k] * gram[j, k]
@@ -66,17 +78,21 @@ def cholesky_solve(factor: Floats, size: int, vector: Floats) -> None:
 
 @in_place
 def invert_lower(factor: Floats, size: int, inverse: Floats) -> None:
-    """Fill `inverse` with M = L⁻¹, zeros above the diagonal included. Then gram⁻¹ = M'M."""
+    """Fill the C-ordered `inverse` with M = L⁻¹, zeros above the diagonal included. Then gram⁻¹ = M'M."""
+    whole = size & -LANES
     for i in range(size):
-        for j in range(size):
-            inverse[i, j] = 0.0
-        if factor[i, i]:
-            scale = 1.0 / factor[i, i]
-            for k in range(i):
-                multiple = factor[i, k] * scale
-                for j in range(k + 1):
-                    inverse[i, j] -= multiple * inverse[k, j]
-            inverse[i, i] = scale
+        scale = 1.0 / factor[i, i] if factor[i, i] else 0.0
+        for j in range(0, whole, LANES):
+            sums = splat(0.0)
+            for k in range(np.uintp(j), np.uintp(i)):
+                sums -= factor[i, k] * load(inverse, (k, j))
+            store(inverse, (i, j), sums * scale)
+        for j in range(np.uintp(whole), np.uintp(size)):
+            value = 0.0
+            for k in range(j, np.uintp(i)):
+                value -= factor[i, k] * inverse[k, j]
+            inverse[i, j] = value * scale
+        inverse[i, i] = scale
 
 
 @in_place
