@@ -42,10 +42,10 @@ class Results(Analysis):
 
     def report(self, path: str | os.PathLike[str] | None = None, level: float = 0.95) -> Path:
         """Write the HTML report, by default as report.html in the folder."""
-        return super().report(path or self._folder.report, level=level)
+        return super().report(Path(path or self._folder.report), level=level)
 
     def messages(self, kind: str = "error") -> pd.DataFrame:
-        """Each method's distinct errors (or, with "warning", warnings): counts, and a command that replays one."""
+        """Each method's distinct errors, or warnings, with their counts and a command that replays one."""
         if kind not in ("error", "warning"):
             raise StudyError(f"kind must be 'error' or 'warning', not {kind!r}")
         found = [

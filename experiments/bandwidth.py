@@ -8,6 +8,7 @@ Methods: weighted means of the treated units near `at`. An empty window is a fai
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from mcstudy.stats import kernel_smooth
 
 study = Study()
 
-CURVES = {
+CURVES: dict[str, Callable[[Any], Any]] = {
     "steep": np.negative,
     "flat": lambda w: -0.01 * w,
     "sine": lambda w: 10 * np.sin(w / 2),

@@ -39,14 +39,30 @@ def _compiler(**options: Any) -> Callable[[F], F]:
 
 def kernel(function: F) -> F:
     """Compile with fused multiply-add. NaN and infinity keep their meaning."""
-    return _compiler(fastmath={"contract"})(function)
+    return _compiler(fastmath={"contract"}, _nrt=True)(function)
 
 
 def reduction(function: F) -> F:
     """As `kernel`, and sums may be reordered so that they vectorize."""
-    return _compiler(fastmath={"contract", "reassoc"})(function)
+    return _compiler(fastmath={"contract", "reassoc"}, _nrt=True)(function)
 
 
 def inline(function: F) -> F:
     """A small function that LLVM must inline, so that the loop calling it can vectorize."""
-    return _compiler(fastmath={"contract"}, forceinline=True)(function)
+    return _compiler(fastmath={"contract"}, forceinline=True, _nrt=True)(function)
+
+
+def leaf(function: F) -> F:
+    """As `kernel`, without numba's atomic count of references to each slice and array argument.
+
+    A leaf must not allocate or return an array, or call a function that does.
+    """
+    return _compiler(fastmath={"contract"}, _nrt=False)(function)
+
+
+def leaf_reduction(function: F) -> F:
+    return _compiler(fastmath={"contract", "reassoc"}, _nrt=False)(function)
+
+
+def leaf_inline(function: F) -> F:
+    return _compiler(fastmath={"contract"}, forceinline=True, _nrt=False)(function)

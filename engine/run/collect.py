@@ -94,6 +94,33 @@ def calls_for(scenario: Scenario, variants: Variants) -> Iterator[Collected]:
             yield Collected(node, positions, [_truth_node(scenario, variant) for variant in group.values()])
 
 
+def with_trouble_apart(scenario: Scenario, call: Collected, replications: range) -> list[Collected]:
+    """Where a call with a Grid raised or warned, ask each variant alone: one bad value must not fail the rest."""
+    functions = scenario.wiring.functions
+    failed = {
+        r for r, f in call.errors.items() if any(p.grid for p in functions[f.function].parameters.values())
+    }
+    troubled = sorted(r for r in failed | call.warnings.keys() if r in replications)
+    if len(call.variants) == 1 or not troubled:
+        return [call]
+    method = call.node.wired.function.name
+    apart = [next(calls_for(scenario, {method: (variant,)})) for variant in call.variants]
+    for replication in troubled:
+        scenario.enter_around(replication, [call.node], 1)
+        for own in apart:
+            found = Collected(own.node, own.variants, [])
+            found.gather(scenario, range(replication, replication + 1))
+            own.warnings |= found.warnings
+            if replication in failed:  # where it only warned, its values stand
+                own.errors |= found.errors
+                own.pieces += found.pieces
+    for i, (own, position) in enumerate(zip(apart, call.variants.values(), strict=True)):
+        own.errors |= {r: failure for r, failure in call.errors.items() if r not in failed}
+        own.truths = {group: truths[i : i + 1] for group, truths in call.truths.items()}
+        own.pieces += [(where, outputs.of_variant(position)) for where, outputs in call.pieces]
+    return apart
+
+
 def labels_of_failures(scenario: Scenario, failed: Collected) -> tuple[Label, ...]:
     """A failed call gets a row for each target of the first replication that works, whoever computes it."""
     probe = Collected(failed.node, failed.variants, [])

@@ -1,5 +1,6 @@
 """Doing one task: spans of replications in, parts out."""
 
+import collections
 import dataclasses
 import json
 import time
@@ -8,7 +9,7 @@ from typing import Any
 
 from mcstudy.run import global_random
 from mcstudy.run.calls import SPAN, Caller
-from mcstudy.run.collect import Collected, calls_for, labels_of_failures
+from mcstudy.run.collect import Collected, calls_for, labels_of_failures, with_trouble_apart
 from mcstudy.run.scenario import Scenario
 from mcstudy.run.slips import check_for_slips
 from mcstudy.run.tabulate import tabulate
@@ -94,8 +95,12 @@ class Computer:
         return outcome
 
     def _parts(self, task: Task, scenario: Scenario, calls: list[Collected], done: range) -> Iterator[Part]:
+        spent: dict[str, float] = collections.defaultdict(float)
         for call in calls:
-            seconds, call.node.seconds = call.node.seconds, 0.0
+            spent[call.node.wired.function.name] += call.node.seconds
+            call.node.seconds = 0.0
+        for call in (own for each in calls for own in with_trouble_apart(scenario, each, done)):
+            seconds = spent.pop(call.node.wired.function.name, 0.0)
             method = call.node.wired.function.name
             labels = labels_of_failures(scenario, call) if call.errors and self._has_targets else (None,)
             named = _texts([scenario.values, *map(json.loads, call.variants)]) if task.files else []
@@ -119,7 +124,7 @@ class Computer:
 def _advance(
     scenario: Scenario, calls: list[Collected], span: Span, deadline: float, rows: int
 ) -> tuple[int, float]:
-    """Gather until the span, the time or the rows run out; returns how far, and the seconds in whole blocks."""
+    """Gather until the span, time or rows run out; returns how far, and the seconds in whole blocks."""
     vectorized = [call for call in calls if call.node.wired.function.vectorized]
     plain = [call for call in calls if not call.node.wired.function.vectorized]
     nodes, clock = [call.node for call in calls], time.perf_counter

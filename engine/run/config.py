@@ -74,9 +74,9 @@ def compose(source: Source, overrides: Mapping[str, Any]) -> Config:
         _override(values, key, overrides.pop(key))
     folder = file.absolute().parent if file else Path.cwd()
     study = _study_named(values["study"], file, folder) if file else source
-    sections = [_section(values[key], key) for key in ("params", "sweep")]
+    params, sweep = (_section(values[key], key) for key in ("params", "sweep"))
     settings = {key: values[key] for key in RUN_SETTINGS}
-    return Config(study, settings, *sections, _rows(values["scenarios"]), overrides, folder)  # type: ignore[call-arg]
+    return Config(study, settings, params, sweep, _rows(values["scenarios"]), overrides, folder)
 
 
 def _options(group: str) -> list[str]:

@@ -35,9 +35,8 @@ class ProgressReport:
             self._bar.update(0, total=self.total, completed=self.done, left=self._left(elapsed))
         elif elapsed >= self._next_line:
             self._next_line = elapsed + min(elapsed, _LONGEST_BETWEEN_LINES)
-            note(
-                f"{self._name}: {self.done / self.total:.0%} after {_clock(elapsed)}{self._left(elapsed, ', ')}"
-            )
+            share = 100 * self.done // self.total
+            note(f"{self._name}: {share}% after {_clock(elapsed)}{self._left(elapsed, ', ')}")
 
     def close(self) -> None:
         if self._bar:

@@ -271,8 +271,8 @@ class Scenario:
         self._row_by_row(node, result, value if len(block) == 1 else _NONE)
         if failure and not result.errors and self._is_slip(node, failure):
             raise StudyError(
-                f"{node.wired.function.place} is vectorized and works on one replication, but not on a block of "
-                f"{len(block)} ({failure.message}); is `[..., None]` or `axis=-1` missing?"
+                f"{node.wired.function.place} is vectorized and works on one replication, but not on a "
+                f"block of {len(block)} ({failure.message}); is `[..., None]` or `axis=-1` missing?"
             )
         return result
 

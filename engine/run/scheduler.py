@@ -101,7 +101,8 @@ class Scheduler:
             )
 
     def _cut(self, seconds: float) -> list[Span]:
-        spans, rows = [], 0.9 * MOST_ROWS
+        spans: list[Span] = []
+        rows = 0.9 * MOST_ROWS
         while self._waiting and seconds > 0 and rows > 0 and len(spans) < _MOST_SPANS:
             span = self._waiting.popleft()
             cost = self._costs.get(span.scenario, self._latest)

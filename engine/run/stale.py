@@ -32,7 +32,8 @@ def stale_parts(writer: Writer, manifest: Manifest) -> dict[str, str]:
     reasons = {name: why_stale(header, manifest.study, timeout) for name, header in writer.headers.items()}
     if previous and previous.study["name"] != manifest.study["name"] and reasons and all(reasons.values()):
         raise StudyError(
-            f"{writer.folder.path} holds the results of another study, {previous.study['name']}; choose another out="
+            f"{writer.folder.path} holds the results of another study, {previous.study['name']}; "
+            "choose another out="
         )
     return {name: reason for name, reason in reasons.items() if reason}
 

@@ -83,7 +83,7 @@ def _linspace(start: int | float, stop: int | float, count: int) -> ChoiceSweep:
 
 def _range(name: str, sweep: RangeSweep) -> list[Any]:
     """In decimal arithmetic: in binary, range(0.1,0.4,0.1) would hold its own end."""
-    bounds = (sweep.start, sweep.stop, sweep.step)
+    bounds: Any = (sweep.start, sweep.stop, sweep.step)
     if not sweep.step or not all(map(math.isfinite, bounds)):
         raise StudyError(f"the range of {name} needs finite ends and a step that is not 0")
     start, stop, step = (Decimal(repr(bound)) for bound in bounds)

@@ -71,10 +71,7 @@ def tabulate(
             if own and own[0] in outputs.row_labels:
                 _fill(table, scenario, call, replications, own, where, arrays)
     if errors:
-        for own in (
-            [label for label in failure_labels if label is not None],
-            [None] * (None in failure_labels),
-        ):
+        for own in (tuple(x for x in failure_labels if x is not None), (None,) * (None in failure_labels)):
             if own:
                 _fill(table, scenario, call, replications, own, np.array(list(errors)), {})
     numbers = np.arange(replications.start, replications.stop)
@@ -105,11 +102,11 @@ def _alike(
         own = [np.arange(each.start, each.stop) if isinstance(each, range) else each for each, _ in group]
         where = np.concatenate(own) - replications.start
         kept: Where = slice(None)
-        if failed or where[-1] >= len(replications):  # a block may reach past where the task stopped
+        if failed or where.max() >= len(replications):  # a block may reach past where the task stopped
             kept = np.flatnonzero((where < len(replications)) & ~np.isin(where, list(failed)))
         if len(where := where[kept]):
             yield (
-                slice(None) if len(where) == len(replications) else where,
+                slice(None) if len(where) == len(replications) and (np.diff(where) > 0).all() else where,
                 Outputs(
                     labels,
                     {
@@ -168,7 +165,7 @@ def _truths(
                 if name not in by_group:
                     by_group[name] = np.full(shape, np.nan)
                 by_group[name][variant, :, i] = values
-    if len(call.truths) == 1:
+    if len(call.truths) == 1 or not scenario.group_size:
         return by_group
     groups = np.arange(replications.start, replications.stop)[where] // scenario.group_size - min(call.truths)
     return {name: values[:, :, groups] for name, values in by_group.items()}

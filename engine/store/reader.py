@@ -97,7 +97,11 @@ class StoredRows:
             cells.append(np.repeat(numbers, np.diff(edges)))
             tables += [_conformed(table, schema) for _, table in self._read(name, list(self.layout))]
         table = pa.concat_tables(tables) if tables else schema.empty_table()
-        keys = [table["replication"].to_numpy(), table["seed"].to_numpy(), np.concatenate(cells or [[]])]
+        keys = [
+            table["replication"].to_numpy(),
+            table["seed"].to_numpy(),
+            np.concatenate([*cells, np.empty(0, int)]),
+        ]
         return _to_pandas(table.take(np.lexsort(keys)))
 
     def messages(self, column: str) -> list[dict[str, Any]]:
@@ -152,7 +156,7 @@ class StoredRows:
         }
 
     def _read(self, name: str, columns: list[str]) -> Iterator[tuple[int, pa.Table]]:
-        """A part's row groups, each with its first row. A part that has grown since starts with the same rows."""
+        """A part's row groups, each with its first row. A part only ever grows at its end."""
         path, start, rows = self.folder.parts / name, 0, self.headers[name].rows
         try:
             as_codes = [column for column in columns if column in MESSAGE_COLUMNS]

@@ -58,7 +58,7 @@ class Study:
         vectorized: bool = False,
         name: str | None = None,
     ) -> Any:
-        """Run once per scenario, or once per group of `every` replications (a parameter's name or a count)."""
+        """Run once per scenario, or per group of `every` replications (a parameter's name or a count)."""
         return self._register(function, "setup", name, vectorized, every)
 
     def generate(

@@ -32,7 +32,7 @@ class Source:
 
 def imported_names(tree: ast.AST) -> set[str]:
     """The top-level modules that `tree` imports, inside functions too."""
-    names = set()
+    names: set[str] = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names.update(alias.name for alias in node.names)

@@ -29,6 +29,13 @@ class Outputs:
     targeted: dict[str, NDArray[Any]]
     untargeted: dict[str, NDArray[Any]]  # the last axis has length 1
 
+    def of_variant(self, position: int) -> "Outputs":
+        one = slice(position, position + 1)
+        targeted, untargeted = (
+            {name: a[:, one] for name, a in own.items()} for own in (self.targeted, self.untargeted)
+        )
+        return Outputs(self.labels, targeted, untargeted)
+
     @property
     def row_labels(self) -> tuple[Label, ...]:
         return (*self.labels, None) if self.untargeted or not self.labels else self.labels

@@ -98,9 +98,10 @@ def _wire(function: Function, study: Study, done: dict[str, Wired], waiting: tup
     if function.name in done:
         return done[function.name]
     sources = {
-        f.name: f for f in study.functions.values() if f.role in ("setup", "step") and f is not function
+        "data" if other.role == "generate" else other.name: other
+        for other in study.functions.values()
+        if other.role == "generate" or (other.role in ("setup", "step") and other is not function)
     }
-    sources.update({"data": f for f in study.functions.values() if f.role == "generate"})
     arguments = _arguments(function)
     inputs, named = {}, {}
     for name, (annotation, default) in arguments.items():
