@@ -9,7 +9,8 @@ import pandas as pd
 
 from mcstudy.analysis import text
 from mcstudy.analysis.catalogue import RELATIVE_PRECISION, Measures, OneMeasure, resolve
-from mcstudy.analysis.frames import as_rows, label_codes
+from mcstudy.analysis.frames import as_rows
+from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.joint import evaluate
 from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.measures import Estimates, Measure

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from mcstudy.analysis.description import Message
+from mcstudy.analysis.grouping import SHORT_RUN, equal_stretches, first_of_each, label_codes
 from mcstudy.analysis.linearized import Integers
 from mcstudy.analysis.runs import Runs, change_points
 from mcstudy.analysis.selection import checked_columns
@@ -27,8 +28,7 @@ from mcstudy.rows import (
 )
 
 _ROLES = IDENTITY_COLUMNS + MEASURED_OUTPUTS + TRUTH_COLUMNS + MESSAGE_COLUMNS
-_BATCH_ROWS = 1 << 18
-_SHORT_RUN = 8  # below this mean length, sorting a batch by cell pays
+_BATCH_ROWS = 1 << 17
 
 
 def as_rows(data: Rows | pd.DataFrame, **layout: Any) -> Rows:
@@ -63,31 +63,31 @@ class FrameRows:
         labels = [*(name for name in parameters if name not in ("method", "target")), "method", "target"]
         present = [name for name in labels if name in frame]
         self._runs, self._seeds, first_rows = _find_runs(frame, present)
-        cells = frame[present].iloc[first_rows].reset_index(drop=True)
-        self.cells = cells.assign(**{name: None for name in labels if name not in frame})[labels]
-        complete = [name for name in labels[:-2] if cells[name].notna().all()]
+        cells = {name: frame[name].array.take(first_rows) if name in frame else None for name in labels}
+        self.cells = pd.DataFrame(cells, index=pd.RangeIndex(len(first_rows)))
+        complete = [name for name in labels[:-2] if not self.cells[name].hasnans]
         self.scenario_parameters = complete if scenario is None else _listed(scenario, self.cells, roles)
-        self._values = _numeric_columns(frame.drop(columns=present))
+        self._values = _numeric_columns(frame, present)
         self.columns = list(self._values)
         self.failed = self._failures()
         if by is None and set(self.columns) - set(_ROLES) and "error" not in frame:
             self._refuse_pooled_parameters(present)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
-        numbered = Runs(np.arange(len(self._seeds)), self._runs.offsets)
-        for rows, piece in numbered.pieces(_BATCH_ROWS):
-            cells, seeds, offsets = self._runs.cells[piece.cells], self._seeds[piece.cells], piece.offsets
+        for rows, piece in self._runs.pieces(_BATCH_ROWS):
+            first = self._runs.offsets.searchsorted(rows.start, "right") - 1
+            cells, seeds, offsets = piece.cells, self._seeds[first : first + len(piece.cells)], piece.offsets
             order: Any = slice(None)
-            if len(cells) * _SHORT_RUN > piece.size:
-                cells, seeds = piece.spread(cells), piece.spread(seeds)
-                order = np.argsort(cells.astype(np.min_scalar_type(len(self.cells))), kind="stable")
-                cells, seeds = cells[order], seeds[order]
-                offsets = change_points([cells, seeds])
-                cells, seeds = cells[offsets[:-1]], seeds[offsets[:-1]]
+            if len(cells) * SHORT_RUN > piece.size:
+                if len(cells) < piece.size:
+                    cells, seeds = piece.spread(cells), piece.spread(seeds)
+                cells = cells.astype(np.min_scalar_type(len(self.cells)))  # so that NumPy sorts by radix
+                order = np.argsort(cells, kind="stable")
+                offsets = change_points([cells[order], *([seeds[order]] if seeds.any() else [])])
+                cells, seeds = cells[order[offsets[:-1]]].astype(np.int64), seeds[order[offsets[:-1]]]
             values = {name: self._values[name][rows][order] for name in columns}
-            yield Batch(
-                cells, seeds, offsets, values, None if self.failed is None else self.failed[rows][order]
-            )
+            failed = None if self.failed is None else self.failed[rows][order]
+            yield Batch(cells, seeds, offsets, values, failed)
 
     def messages(self) -> list[Message]:
         found = []
@@ -120,7 +120,8 @@ class FrameRows:
 
 
 def _with_roles(frame: pd.DataFrame, roles: dict[str, str | float]) -> pd.DataFrame:
-    frame = frame.rename(columns=str)
+    if not all(isinstance(name, str) for name in frame):
+        frame = frame.rename(columns=str)
     if frame.columns.has_duplicates:
         raise ValueError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
     constants: dict[str, float] = {}
@@ -135,7 +136,8 @@ def _with_roles(frame: pd.DataFrame, roles: dict[str, str | float]) -> pd.DataFr
         else:
             raise ValueError(unknown(f"{role} column", given, frame.columns))
     replaced = [role for role in roles if role in frame and role not in columns]
-    frame = frame.drop(columns=replaced).rename(columns=columns).assign(**constants)
+    if roles:
+        frame = frame.drop(columns=replaced).rename(columns=columns).assign(**constants)
     if "error" in frame and is_numeric_dtype(frame["error"]) and frame["error"].notna().any():
         raise ValueError("rename the numeric column 'error': that name is for the message of a failed row")
     return frame
@@ -161,9 +163,11 @@ def _default_parameters(frame: pd.DataFrame) -> list[str]:
     return [name for name in others if name in left or not (name in numeric or text_is_output)]
 
 
-def _numeric_columns(frame: pd.DataFrame) -> dict[str, NDArray[Any]]:
+def _numeric_columns(frame: pd.DataFrame, labels: list[str]) -> dict[str, NDArray[Any]]:
     values = {}
     for name, column in frame.items():
+        if name in labels:
+            continue
         if name in ("replication", "group"):
             values[name] = _numbers(column)
         elif name in MEASURED_OUTPUTS + TRUTH_COLUMNS or (name not in _ROLES and is_numeric_dtype(column)):
@@ -182,48 +186,20 @@ def _numeric_columns(frame: pd.DataFrame) -> dict[str, NDArray[Any]]:
 
 def _numbers(column: pd.Series) -> Integers:
     """Labels as small non-negative integers; those that already are keep their value."""
-    if column.hasnans:
+    if column.dtype != np.int64 and column.hasnans:
         raise ValueError(f"the column {column.name!r} has missing values")
-    if column.dtype.kind in "iu" and len(column) and column.min() >= 0 and column.max() < 1 << 31:
-        return column.to_numpy(np.int64)
+    if column.dtype.kind in "iu":
+        numbers = column.to_numpy(np.int64)
+        if numbers.view(np.uint64).max(initial=0) < 1 << 31:
+            return numbers
     return pd.factorize(column)[0].astype(np.int64, copy=False)
-
-
-def _changes(column: pd.Series) -> NDArray[np.bool_]:
-    """Whether each row may differ from the one before. Far cheaper than hashing every row."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.codes
-    elif column.dtype == object:
-        column = pd.Series(pd.factorize(column)[0])
-    values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-    differs = values[1:] != values[:-1]
-    if not isinstance(differs, np.ndarray):
-        differs = differs.to_numpy(bool, na_value=True)
-    null = pd.isna(values)
-    return differs & ~(null[1:] & null[:-1]) if null.any() else differs
 
 
 def _find_runs(frame: pd.DataFrame, labels: list[str]) -> tuple[Runs, Integers, Integers]:
     """The runs, their seeds, and the first row of each cell. Cells are numbered as they appear."""
-    keys = list(dict.fromkeys([*labels, *(["seed"] if "seed" in frame else [])]))
-    changed = np.zeros(len(frame) + 1, bool)
-    changed[[0, -1]] = True
-    for name in keys:
-        changed[1:-1] |= _changes(frame[name])
-    offsets = changed.nonzero()[0]
-    heads = frame[keys].iloc[offsets[:-1]]
+    keys = frame[list(dict.fromkeys([*labels, *(["seed"] if "seed" in frame else [])]))]
+    offsets = equal_stretches(keys)
+    heads = keys.take(offsets[:-1]) if len(offsets) <= len(keys) else keys
     cells = label_codes(heads, labels)
     seeds = _numbers(heads["seed"]) if "seed" in frame else np.zeros(len(cells), np.int64)
     return Runs(cells, offsets), seeds, offsets[first_of_each(cells)]
-
-
-def label_codes(frame: pd.DataFrame, columns: Sequence[str]) -> Integers:
-    """Number the distinct combinations of `columns` in order of appearance. Nulls equal each other."""
-    if not columns:
-        return np.zeros(len(frame), np.int64)
-    return frame.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy(np.int64)
-
-
-def first_of_each(codes: Integers) -> Integers:
-    """Where each code first appears, given that they appear in order."""
-    return np.maximum.accumulate(codes).searchsorted(np.arange(codes.max(initial=-1) + 1))

@@ -93,7 +93,7 @@ def in_replication_order(chunk: Chunk) -> Chunk:
 
 def first_supported(chunk: Chunk, alternatives: Sequence[Sequence[Source]]) -> list[Floats]:
     """In each whole cell, the variables of the first alternative that it has a complete row for; else NaN."""
-    chosen = [np.full(chunk.runs.size, np.nan) for _ in alternatives[0]]
+    chosen = [np.array(np.nan)] * len(alternatives[0])
     undecided = np.ones(len(chunk.runs.cells), bool)
     for sources in alternatives:
         try:
@@ -103,14 +103,15 @@ def first_supported(chunk: Chunk, alternatives: Sequence[Sequence[Source]]) -> l
         taken = undecided & (chunk.runs.sum(incomplete(variables, chunk.runs.size)) < chunk.runs.lengths)
         if taken.all():
             return variables
-        for whole, values in zip(chosen, variables, strict=True):
-            np.copyto(whole, values, where=chunk.runs.spread(taken))
+        where = chunk.runs.spread(taken)
+        chosen = [np.where(where, values, rest) for values, rest in zip(variables, chosen, strict=True)]
         undecided &= ~taken
-    return chosen
+    return [np.broadcast_to(values, chunk.runs.size) for values in chosen]
 
 
 def incomplete(variables: Sequence[Floats], size: int) -> NDArray[np.bool_]:
     missing = np.zeros(size, bool)
     for values in variables:
-        missing |= np.isnan(values)
+        if values.ndim:
+            missing |= np.isnan(values)
     return missing

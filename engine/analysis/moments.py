@@ -39,6 +39,7 @@ class Moments:
         self.centres = np.zeros((len(squared), cells))
         self._seen = np.zeros(cells, bool)
         self.sums: dict[Term, Floats] = defaultdict(lambda: np.zeros(cells))
+        self._means: dict[Term, Floats] = {}
         self._squared = squared
 
     @property
@@ -59,7 +60,7 @@ class Moments:
     ) -> None:
         """A variable with no axis is the same on every row, and costs next to nothing."""
         for values in variables:
-            if values.ndim:
+            if values.ndim and values.dtype != bool:
                 skipped = np.isnan(values) if skipped is None else skipped | np.isnan(values)
         if skipped is not None and skipped.any():
             if skipped.all():
@@ -76,15 +77,18 @@ class Moments:
             self._seen[runs.cells] = True
             for i, values in enumerate(variables):
                 first = part_of(values, runs.starts[new])
-                self.centres[i, runs.cells[new]] = np.where(np.isfinite(first), first, 0.0)
+                usable = np.isfinite(first) & (values.dtype != bool)
+                self.centres[i, runs.cells[new]] = np.where(usable, first, 0.0)
         terms: dict[Term, Floats] = {}
         for i, values in enumerate(variables):
-            by_run = self.centres[i, runs.cells]
+            by_run = self.centres[i][runs.cells]
             centres = by_run[0] if (by_run == by_run[0]).all() else runs.spread(by_run)
-            if part_of(values, -1) != by_run[-1] or (values != centres).any():
+            if values.dtype == bool and not by_run.any():
+                terms[i,] = values
+            elif part_of(values, -1) != by_run[-1] or (values != centres).any():
                 terms[i,] = np.subtract(values, centres, out=np.empty(runs.size))
-                if self._squared[i]:
-                    terms[i, i] = np.square(terms[i,])
+            if self._squared[i] and (i,) in terms:
+                terms[i, i] = terms[i,] * terms[i,]
         return terms
 
     def _accumulate(self, terms: dict[Term, Floats], runs: Runs, groups: Integers | None) -> None:
@@ -92,19 +96,25 @@ class Moments:
         product = np.empty(runs.size)
         for a, b in combinations_with_replacement(terms, 2):
             if (term := tuple(sorted(a + b))) not in totals:
-                totals[term] = runs.sum(np.multiply(terms[a], terms[b], out=product))
+                is_own_square = a == b and terms[a].dtype == bool
+                totals[term] = (
+                    totals[a] if is_own_square else runs.sum(np.multiply(terms[a], terms[b], out=product))
+                )
         for term, total in totals.items():
             np.add.at(self.sums[term], runs.cells, total)
 
     def mean(self, term: Term) -> Floats:
-        return self.sums[term] / self.count
+        """Ask only once all rows are in."""
+        if term not in self._means:
+            self._means[term] = self.sums.get(term, 0.0) / self.count
+        return self._means[term]
 
     def variables(self) -> list[Variable]:
         return [Variable(self, i) for i in range(len(self.centres))]
 
     def mcse(self, estimate: Linearized, binomial: bool = False) -> Floats:
         """With `binomial`, a share of independent rows gets exactly √(p(1 − p)/n)."""
-        slopes = {term: slope for term, slope in estimate.slopes.items() if isinstance(term, tuple)}
+        slopes = {t: slope for t, slope in estimate.slopes.items() if isinstance(t, tuple) and t in self.sums}
         others = sum(slope**2 for name, slope in estimate.slopes.items() if isinstance(name, str))
         variance = np.maximum(self._sampling_variance(slopes, binomial), 0) + others
         return np.where(self.units > 1, np.sqrt(variance), np.nan)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mcstudy.analysis import text
-from mcstudy.analysis.frames import label_codes
 from mcstudy.analysis.gathering import (
     cell_sizes,
     gather,
@@ -16,6 +15,7 @@ from mcstudy.analysis.gathering import (
     rows_in_memory,
     without_failed,
 )
+from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.linearized import Integers
 from mcstudy.analysis.quantities import Chunk, Reader
 from mcstudy.analysis.runs import Runs, ranges

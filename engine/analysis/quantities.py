@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mcstudy.analysis.critical import critical_values
 from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.moments import CACHED_ROWS, SEED_STRIDE
-from mcstudy.analysis.runs import Runs, change_points
+from mcstudy.analysis.runs import Runs
 from mcstudy.rows import Batch, Rows
 
 Source = str | Callable[["Chunk"], Floats]  # a column, or a function of columns
@@ -133,17 +133,7 @@ def small_p_value(rows: Chunk) -> Floats:
 
 
 def half_width(rows: Chunk) -> Floats:
-    se, tail = rows["se"], (1 + rows.inference.level) / 2
-    normal = NormalDist().inv_cdf(tail)
-    if "df" not in rows.columns:
-        return normal * se
-    from scipy.special import stdtrit
-
-    df = np.where(np.isnan(rows["df"]), np.inf, rows["df"])
-    offsets = change_points([df])
-    distinct, where = np.unique(df[offsets[:-1]], return_inverse=True)
-    critical = np.where(distinct == np.inf, normal, stdtrit(distinct, tail))
-    return critical[where].repeat(np.diff(offsets)) * se
+    return rows["se"] * critical_values(rows.columns.get("df"), rows.inference.level)
 
 
 @dataclass(frozen=True)
@@ -157,22 +147,26 @@ class Interval:
         return rows[self.upper] - rows[self.lower]
 
     def contains(self, rows: Chunk, value: Floats | float) -> Floats:
-        inside = ((rows[self.lower] <= value) & (value <= rows[self.upper])).astype(float)
-        inside[np.isnan(rows[self.lower]) | np.isnan(rows[self.upper]) | np.isnan(value)] = np.nan
-        return inside
+        """Booleans, which are cheaper to average, unless a NaN is needed."""
+        inside = (rows[self.lower] <= value) & (value <= rows[self.upper])
+        missing = np.isnan(rows[self.lower]) | np.isnan(rows[self.upper])
+        if np.ndim(value):
+            missing |= np.isnan(value)
+        return np.where(missing, np.nan, inside) if missing.any() else cast(Floats, inside)
 
     def covers(self, rows: Chunk) -> Floats:
         return self.contains(rows, rows["truth"])
 
     def rejects(self, rows: Chunk) -> Floats:
-        return 1 - self.contains(rows, rows.inference.null)
+        inside = self.contains(rows, rows.inference.null)
+        return np.logical_not(inside) if inside.dtype == bool else 1 - inside
 
     def truth_effect(self, rows: Chunk) -> Floats:
         """The change in coverage when a simulated truth moves by its Monte Carlo SE."""
         step, truth = rows[truth_mcse], rows["truth"]
         if not step.ndim:
             return _ZEROS
-        return (self.contains(rows, truth + step) - self.contains(rows, truth - step)) / 2
+        return 0.5 * self.contains(rows, truth + step) - 0.5 * self.contains(rows, truth - step)
 
 
 # A cell uses the first kind that any of its rows has, so one method's intervals are never a mixture.

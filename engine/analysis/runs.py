@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from mcstudy.analysis.linearized import Floats, Integers
 
+_LONG_RUN = 2000  # rows that take longer to convert to floats than a Python call does
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -45,6 +47,8 @@ class Runs:
         return map(slice, self.starts.tolist(), self.offsets[1:].tolist())
 
     def sum(self, values: NDArray[Any]) -> Floats:
+        if values.dtype == bool and len(self.cells) * _LONG_RUN < len(values):
+            return np.array([np.count_nonzero(values[rows]) for rows in self.slices()], dtype=float)
         return np.add.reduceat(values, self.starts, dtype=float)
 
     def mean(self, values: NDArray[Any]) -> Floats:

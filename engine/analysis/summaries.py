@@ -106,13 +106,11 @@ def tidy(cells: pd.DataFrame, found: Mapping[str, Estimates]) -> pd.DataFrame:
         for part in ("value", "mcse", "count", "supported")
     )
     cell, measure = supported.nonzero()
-    return (
-        cells.take(cell)
-        .reset_index(drop=True)
-        .assign(
-            measure=pd.Index(list(found)).take(measure),
-            value=value[supported],
-            mcse=mcse[supported],
-            count=count[supported].astype(np.int64),
-        )
-    )
+    columns = {name: column.array.take(cell) for name, column in cells.items()}
+    columns["measure"] = pd.Index(list(found)).take(measure)
+    columns |= {
+        "value": value[supported],
+        "mcse": mcse[supported],
+        "count": count[supported].astype(np.int64),
+    }
+    return pd.DataFrame(columns, copy=False)

@@ -17,7 +17,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from mcstudy.analysis import text
-from mcstudy.analysis.frames import first_of_each, label_codes
+from mcstudy.analysis.grouping import first_of_each, label_codes
 from mcstudy.analysis.measures import SMOOTH_MEASURES
 from mcstudy.rows import SUMMARY_COLUMNS
 

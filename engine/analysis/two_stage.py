@@ -36,8 +36,11 @@ def _quantile_influence(probability: float, runs: Runs, x: Floats, *others: Floa
     # Rows tied with the quantile are split so that a share `probability` lies below it.
     below, tied = x < quantile, x == quantile
     split = np.clip((probability - runs.mean(below)) / np.maximum(runs.mean(tied), 1e-300), 0, 1)
-    influence = runs.spread(slope) * (probability - below - tied * runs.spread(split))
-    return [quantile, np.nan_to_num(influence, nan=np.inf, posinf=np.inf, neginf=-np.inf), *others]
+    influence = probability - below
+    influence[tied] -= np.repeat(split, runs.sum(tied).astype(np.int64))
+    influence *= runs.spread(slope)
+    influence[np.isnan(influence)] = np.inf  # next to infinite values: the rows still count
+    return [quantile, influence, *others]
 
 
 def quantile_of(sources: tuple[Source, ...], columns: tuple[str, ...], probability: float) -> Measure:

@@ -95,3 +95,16 @@ def test_wrong_types_are_refused():
         summarize([1, 2])
     with pytest.raises(TypeError, match="did you mean 'truth'"):
         summarize(shrinkage_study(replications=3), truht=1)
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "string", "category"])
+@pytest.mark.parametrize("run", [1, 7, 40_000])
+def test_long_tables_in_any_order(dtype, run):
+    rng = np.random.default_rng(run)
+    picks = rng.integers(3, size=(2, 160_000 // run)).repeat(run, axis=1)
+    frame = pd.DataFrame(
+        {"h": np.array([np.nan, 0.0, 2])[picks[0]], "method": np.array(["a", "bb", None])[picks[1]]}
+    )
+    frame = frame.astype({"method": dtype}).assign(estimate=rng.normal(size=len(frame)))
+    expected = frame.groupby(["h", "method"], sort=False, dropna=False, observed=True)["estimate"].std()
+    np.testing.assert_allclose(summarize(frame, measures="empirical_se", by="h")["value"], expected)

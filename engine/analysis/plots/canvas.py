@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from mcstudy.analysis import text
 from mcstudy.analysis.catalogue import OneMeasure
-from mcstudy.analysis.frames import first_of_each, label_codes
+from mcstudy.analysis.grouping import first_of_each, label_codes
 from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.measures import SMOOTH_MEASURES
 from mcstudy.analysis.pairs import contest_columns

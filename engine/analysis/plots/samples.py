@@ -8,8 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from mcstudy.analysis import text
-from mcstudy.analysis.frames import label_codes
 from mcstudy.analysis.gathering import first_supported, incomplete, whole_cells
+from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.linearized import Floats
 from mcstudy.analysis.measures import INTERVAL_COLUMNS
 from mcstudy.analysis.plots.canvas import Canvas, DrawnAxes, GivenAxes, Panels, Where

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mcstudy.analysis import text, wording
-from mcstudy.analysis.frames import label_codes
+from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.measures import other_outputs
 from mcstudy.analysis.pairs import contest_columns, variant_columns
 from mcstudy.analysis.tables import Table, cell_columns, format_estimate, split_constants
