@@ -14,7 +14,7 @@ from mcstudy.stats.arrays import one_of
 from mcstudy.stats.resampling import evaluation, schemes
 from mcstudy.stats.resampling.arguments import check_options, column_or_labels, read_statistic
 from mcstudy.stats.resampling.leave_out import LateAcceleration
-from mcstudy.stats.resampling.results import Bootstrap
+from mcstudy.stats.resampling.results import Bootstrap, functions_by_row
 from mcstudy.stats.resampling.sample import Sample, count_of
 from mcstudy.stats.resampling.schemes import BLOCK_SCHEMES, REGRESSION_SCHEMES, Scheme
 from mcstudy.stats.resampling.studentizing import with_standard_errors
@@ -109,8 +109,8 @@ def bootstrap(
         estimate[:, k:].reshape(one)[()] if studentize else None,
         values[:, k:].mT.reshape(each) if studentize else None,
         plain.labels,
-        len(plain.shape),
-        np.fromiter(accelerations, object, count).reshape(block.leading),
+        ("value",) * len(plain.shape),
+        functions_by_row(accelerations, block.leading),
     )
     if not block.leading and np.isnan(values).any():
         evaluation.report_failures(result.failures, resamples, "resamples", plain.first_error)

@@ -103,6 +103,10 @@ class LateAcceleration:
     estimate: Floats
     block_length: int | None
 
+    def __deepcopy__(self, memo: Any) -> LateAcceleration:
+        """Copies of a result share one jackknife."""
+        return self
+
     def of(self, data_set: int) -> Floats:
         return self.values[data_set]
 

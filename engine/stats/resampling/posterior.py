@@ -35,7 +35,7 @@ class Posterior:
 
     def predict(self, X: Any, weights: Any = None, rng: Rng = None) -> Floats:
         """A new response for each draw and each row of X, or of a table after a formula: (..., draws, m)."""
-        if weights is None and self._weighted:
+        if weights is None and np.any(self._weighted):
             raise ValueError("a weighted regression's predictions need the new rows' weights")
         weights = as_floats(
             "weights", X[weights] if isinstance(weights, str) else 1 if weights is None else weights

@@ -29,9 +29,8 @@ class Bootstrap:
     estimate_se: Any = None
     replicate_se: Floats | None = None
     labels: tuple[str, ...] | None = None
-    _axes: int = 0  # of the statistic
+    _own_axes: tuple[str, ...] = ()  # an entry for each axis of the statistic; a number would be stacked
     _accelerations: Any = None  # for each data set, a function that returns it
-    _component: int | None = None
 
     @classmethod
     def from_replicates(
@@ -54,12 +53,16 @@ class Bootstrap:
         accelerations = None
         if influence is not None:
             values = intervals.acceleration_from(_shaped("influence", influence, (*estimate.shape, -1)))
-            accelerations = np.array([partial(float, each) for each in values.flat]).reshape(estimate.shape)
+            accelerations = functions_by_row([partial(np.array, each) for each in values.flat], estimate.shape)
         if estimate_se is not None:
             estimate_se = _shaped("estimate_se", estimate_se, estimate.shape)[()]
             replicate_se = _shaped("replicate_se", replicate_se, replicates.shape)
         replicates = np.where(np.isfinite(replicates), replicates, np.nan)
         return cls(estimate[()], replicates, estimate_se, replicate_se, _accelerations=accelerations)
+
+    @property
+    def _axes(self) -> int:
+        return len(self._own_axes)
 
     def _last(self, values: Floats) -> Floats:
         return np.moveaxis(values, -1 - self._axes, -1) if self._axes else values
@@ -91,9 +94,7 @@ class Bootstrap:
         """BCa's acceleration. The jackknife behind it runs when it is first needed."""
         if self._accelerations is None:
             raise ValueError("BCa needs influence values: pass influence= to from_replicates")
-        values = np.array([each() for each in np.ravel(self._accelerations)])
-        if self._component is not None and values.size:
-            values = values[:, self._component]
+        values = np.array([_call(each) for each in np.ravel(self._accelerations)])
         return values.reshape(np.shape(self.estimate))[()]
 
     def interval(
@@ -136,7 +137,8 @@ class Bootstrap:
             name: getattr(self, name) for name in ("estimate", "replicates", "estimate_se", "replicate_se")
         }
         chosen = {name: array[..., index][()] for name, array in arrays.items() if array is not None}
-        return replace(self, **chosen, labels=None, _axes=0, _component=index)
+        late = functions_by_row([partial(_call, each, index) for each in np.ravel(self._accelerations)], np.shape(self._accelerations))
+        return replace(self, **chosen, labels=None, _own_axes=(), _accelerations=late)
 
     def table(self, method: str = "bca", level: float = 0.95) -> pd.DataFrame:
         """A row for each value of one data set's statistic."""
@@ -158,6 +160,16 @@ class Bootstrap:
         resamples, leading = self.replicates.shape[-1 - self._axes], self.replicates.shape[: -1 - self._axes]
         shown = f"{math.prod(leading)} data sets" if leading else f"estimate={self.estimate}, se={self.se}"
         return f"Bootstrap({shown}, resamples={resamples}, failures={self.failures.sum()})"
+
+
+def functions_by_row(functions: list[Any], leading: tuple[int, ...]) -> Any:
+    """As an array, which a study can slice and stack by replication like any other field."""
+    return np.fromiter(functions, object, len(functions)).reshape(leading)
+
+
+def _call(function: Any, component: Any = ...) -> Any:
+    # Stacking wraps each function in an array without axes.
+    return np.asarray(function)[()]()[component]
 
 
 def _shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:

@@ -111,7 +111,7 @@ def _checked(made: list[Any], like: Arrays) -> list[Floats]:
 
 
 def _decompose(values: Floats) -> tuple[Floats, ...]:
-    """The mean, its Monte Carlo error, and the total, between and within SDs, by one-way analysis of variance."""
+    """The mean, its Monte Carlo error, and the total, between and within SDs of a one-way ANOVA."""
     mean, total = mean_and_sd(values.reshape(*values.shape[:2], math.prod(values.shape[2:])))
     means, spreads = mean_and_sd(values)
     sizes = (~np.isnan(values)).sum(axis=-1)

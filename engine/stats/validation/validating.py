@@ -52,7 +52,8 @@ class CrossValidation:
         return {name: self._outputs[name] for name in self._outputs.dtype.names or ()}
 
     def __repr__(self) -> str:
-        return f"CrossValidation(error={self.error}, folds={self.fold_sizes.shape[-1]}, failures={self.failures})"
+        folds = self.fold_sizes.shape[-1]
+        return f"CrossValidation(error={self.error}, folds={folds}, failures={self.failures})"
 
 
 def cross_validate(

@@ -7,7 +7,7 @@ from mcstudy.stats import permutation_test
 from mcstudy.stats.resampling.shuffles import Shuffler
 
 rng = np.random.default_rng(8)
-x, y = rng.normal(size=(2, 30)).round(1) + [[0.4], [0]]
+x, y = rng.normal(size=(2, 30)).round(1) + np.array([[0.4], [0]])
 
 
 def difference(a, b, axis=-1):
