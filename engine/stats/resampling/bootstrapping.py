@@ -14,7 +14,7 @@ from mcstudy.stats.arrays import one_of
 from mcstudy.stats.resampling import evaluation, schemes
 from mcstudy.stats.resampling.arguments import check_options, column_or_labels, read_statistic
 from mcstudy.stats.resampling.leave_out import LateAcceleration
-from mcstudy.stats.resampling.results import Bootstrap, functions_by_row
+from mcstudy.stats.resampling.results import Bootstrap, Deferred, functions_by_row
 from mcstudy.stats.resampling.sample import Sample, count_of
 from mcstudy.stats.resampling.schemes import BLOCK_SCHEMES, REGRESSION_SCHEMES, Scheme
 from mcstudy.stats.resampling.studentizing import with_standard_errors
@@ -100,7 +100,7 @@ def bootstrap(
             drawing = make_scheme(sample, keys[part], resamples)
         values[part] = evaluation.replicate(full, drawing, ~np.isnan(own[:, :k]), width)
         late = LateAcceleration(plain, sample, own[:, :k], block_length)
-        accelerations += [partial(late.of, i) for i in range(len(sample))]
+        accelerations += [Deferred(late.of, i) for i in range(len(sample))]
 
     one, each = block.leading + plain.shape, (*block.leading, resamples, *plain.shape)
     result = Bootstrap(

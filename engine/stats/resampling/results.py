@@ -53,7 +53,9 @@ class Bootstrap:
         accelerations = None
         if influence is not None:
             values = intervals.acceleration_from(_shaped("influence", influence, (*estimate.shape, -1)))
-            accelerations = functions_by_row([partial(np.array, each) for each in values.flat], estimate.shape)
+            accelerations = functions_by_row(
+                [Deferred(np.array, each) for each in values.flat], estimate.shape
+            )
         if estimate_se is not None:
             estimate_se = _shaped("estimate_se", estimate_se, estimate.shape)[()]
             replicate_se = _shaped("replicate_se", replicate_se, replicates.shape)
@@ -137,7 +139,10 @@ class Bootstrap:
             name: getattr(self, name) for name in ("estimate", "replicates", "estimate_se", "replicate_se")
         }
         chosen = {name: array[..., index][()] for name, array in arrays.items() if array is not None}
-        late = functions_by_row([partial(_call, each, index) for each in np.ravel(self._accelerations)], np.shape(self._accelerations))
+        late = functions_by_row(
+            [Deferred(_call, each, index) for each in np.ravel(self._accelerations)],
+            np.shape(self._accelerations),
+        )
         return replace(self, **chosen, labels=None, _own_axes=(), _accelerations=late)
 
     def table(self, method: str = "bca", level: float = 0.95) -> pd.DataFrame:
@@ -162,7 +167,14 @@ class Bootstrap:
         return f"Bootstrap({shown}, resamples={resamples}, failures={self.failures.sum()})"
 
 
-def functions_by_row(functions: list[Any], leading: tuple[int, ...]) -> Any:
+class Deferred(partial[Any]):
+    """A value to compute when it is needed. Like a cache, it takes no part in comparing results."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Deferred)
+
+
+def functions_by_row(functions: list[Deferred], leading: tuple[int, ...]) -> Any:
     """As an array, which a study can slice and stack by replication like any other field."""
     return np.fromiter(functions, object, len(functions)).reshape(leading)
 

@@ -35,7 +35,7 @@ def with_standard_errors(
     plain: Statistic, how: Any, block: Block, scheme: str, clustered: bool, make_scheme: Callable[..., Scheme]
 ) -> Statistic:
     """`how` is the `studentize` argument of `bootstrap`."""
-    if how is False:
+    if not how:
         return plain
     if callable(how):
         like = (plain.tables, plain.vectorized) if isinstance(plain, Function) else ([], False)
