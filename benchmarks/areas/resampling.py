@@ -1,12 +1,16 @@
 """Bootstraps, the jackknife, permutation tests and posterior draws."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+import numba
 import numpy as np
+import pandas as pd
 import scipy.stats
 
-from benchmarks.harness import Ratio, r_seconds, seconds
+from benchmarks.harness import Limit, Ratio, r_seconds, seconds
+from benchmarks.studies import per_replication
 from mcstudy import stats
 
 rng = np.random.default_rng(1)
@@ -77,3 +81,255 @@ def time_targets() -> Iterator[Ratio]:
             10_000,
             8,
         )
+
+
+def time_sizes() -> Iterator[Ratio]:
+    for name, function, n, resamples in (
+        ("mean", np.mean, 10, 999),
+        ("mean", np.mean, 7777, 999),
+        ("mean", np.mean, 10**6, 30),
+        ("median", np.median, 11, 9999),
+        ("median", np.median, 10**6, 20),
+        ("sd", lambda v, axis: v.std(axis, ddof=1), 333, 1999),
+    ):
+        values = rng.exponential(size=n).round(3)
+        yield against_scipy(
+            f"bootstrap of the {name}, n={n:,}, B={resamples:,}",
+            partial(stats.bootstrap, values, name, resamples, rng),
+            partial(scipy_bootstrap, (values,), function, resamples),
+            resamples,
+        )
+    block = rng.exponential(size=(500, 25))
+    yield against_scipy(
+        "bootstrap of a mean, a block of 500, n=25, B=199",
+        partial(stats.bootstrap, block, "mean", 199, rng),
+        partial(scipy_bootstrap, (block,), np.mean, 199),
+        199,
+    )
+
+
+def normal_equations(X: Any, y: Any, w: Any, resamples: int) -> Any:
+    """A pairs bootstrap in NumPy: counts as weights, in batches."""
+    n, coefs = len(y), []
+    for size in np.diff([*range(0, resamples, max(1, 100_000 // X.size)), resamples]):
+        drawn = rng.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
+        weighted = X.T * (w * np.bincount(drawn.ravel(), minlength=size * n).reshape(size, n))[:, None]
+        coefs.append(np.linalg.solve(weighted @ X, weighted @ y[:, None])[..., 0])
+    return np.concatenate(coefs)
+
+
+def against_numpy(name: str, ours: Callable[[], Any], peer: Callable[[], Any], target: float = 2) -> Ratio:
+    theirs = peer()
+    agree(ours().se, theirs.std(axis=0, ddof=1), len(theirs))
+    return Ratio(name, seconds(ours), {"NumPy": seconds(peer)}, target)
+
+
+def time_designs() -> Iterator[Ratio]:
+    for n, p, resamples in ((25, 3, 999), (500, 10, 999), (1001, 50, 199), (10**6, 2, 20)):
+        data = regression(n, p)
+        yield against_numpy(
+            f"pairs bootstrap of WLS, n={n:,}, p={p}, B={resamples}",
+            partial(stats.bootstrap, data, "wls", resamples, rng),
+            partial(normal_equations, *data, resamples),
+            1 if p == 50 else 2,
+        )
+    X, y, w = regression(100, 3)
+    table = pd.DataFrame({"y": y, "a": X[:, 1], "b": X[:, 2], "w": w})
+    yield against_numpy(
+        "pairs bootstrap of a formula, n=100, B=9,999",
+        partial(stats.bootstrap, table, "y ~ a + b", 9999, rng, weights="w"),
+        partial(normal_equations, X, y, w, 9999),
+    )
+
+
+def time_schemes() -> Iterator[Ratio]:
+    n, resamples, batches = 200, 5000, 20
+    X, y, w = regression(n, 2)
+    fit, size, x = stats.wls(X, y, w), (resamples // batches, n), X[:, 1].copy()
+    e, solver = np.sqrt(w) * fit.residuals, np.linalg.pinv(X * np.sqrt(w)[:, None]).T
+
+    def batched(draw: Callable[[], Any]) -> Callable[[], Any]:
+        return lambda: np.concatenate([draw() for _ in range(batches)])
+
+    def x_and_residual() -> Any:
+        rows, errors = rng.integers(n, size=size), e[rng.integers(n, size=size)]
+        weights = w[rows]
+        return slope(x[rows], errors / np.sqrt(weights), weights)
+
+    for scheme, draw in {
+        "residual": lambda: e[rng.integers(n, size=size)] @ solver[:, 1],
+        "x_and_residual": x_and_residual,
+        "wild": lambda: (2.0 * rng.integers(2, size=size, dtype=bool) - 1) @ (e * solver[:, 1]),
+        "parametric": lambda: rng.standard_normal(size) @ (np.sqrt(fit.sigma2) * solver[:, 1]),
+    }.items():
+        yield against_numpy(
+            f"{scheme} bootstrap of WLS, n={n}, B={resamples:,}",
+            lambda scheme=scheme: stats.bootstrap((X, y, w), "wls", resamples, rng, scheme=scheme).select(1),
+            batched(draw),
+        )
+    groups, totals = np.arange(n) // 4, y.reshape(-1, 4).sum(axis=1)
+    wrapped = np.r_[y, y[:9]]
+    for name, options, draw in (
+        ("cluster", {"clusters": groups}, lambda: totals[rng.integers(50, size=(size[0], 50))].sum(1) / n),
+        (
+            "stratified",
+            {"strata": groups // 10},
+            lambda: y[rng.integers(40, size=size) + groups // 10 * 40].mean(axis=1),
+        ),
+        (
+            "block",
+            {"scheme": "block", "block_length": 10},
+            lambda: wrapped[rng.integers(n, size=(size[0], 20, 1)) + np.arange(10)].mean(axis=(1, 2)),
+        ),
+    ):
+        yield against_numpy(
+            f"{name} bootstrap of a mean, n={n}, B={resamples:,}",
+            partial(stats.bootstrap, y, "mean", resamples, rng, **options),
+            batched(draw),
+        )
+
+    def two_levels() -> Any:
+        rows = rng.integers(n, size=(100, n))
+        solvers = np.sqrt(fit.sigma2) * np.linalg.pinv(X[rows] * np.sqrt(w[rows])[..., None])
+        return np.concatenate([rng.standard_normal((100, n)) @ each.T for each in solvers])
+
+    ours = partial(stats.two_level_bootstrap, (X, y, w), "wls", 100, 100, rng)
+    yield against_numpy(f"two-level bootstrap of WLS, n={n}, 100 × 100", ours, two_levels)
+
+
+def time_functions() -> Iterator[Ratio]:
+    x, y = rng.exponential(size=(2, 200))
+
+    def ratio(a: Any, b: Any, axis: int = -1) -> Any:
+        return a.sum(axis) / b.sum(axis)
+
+    jitted = numba.njit(lambda a, b: a.sum() / b.sum())
+    for name, function, vectorized in (
+        ("plain", ratio, False),
+        ("jitted", jitted, False),
+        ("vectorized", ratio, True),
+    ):
+        yield against_scipy(
+            f"bootstrap of a {name} function, n=200, B=1,999",
+            partial(stats.bootstrap, (x, y), function, 1999, rng, vectorized=vectorized),
+            partial(scipy_bootstrap, (x, y), function, 1999, vectorized=vectorized),
+            1999,
+        )
+    x = rng.exponential(size=3000)
+    ours = partial(stats.bootstrap, x, "mean", 999, rng)
+    peer = partial(scipy_bootstrap, (x,), np.mean, 999, method="BCa")
+    np.testing.assert_allclose(ours().interval("bca"), peer().confidence_interval, atol=0.6 * ours().se)
+    yield Ratio(
+        "BCa of a mean, n=3,000, B=999", seconds(lambda: ours().interval("bca")), {"SciPy": seconds(peer)}
+    )
+
+
+def time_growth() -> Iterator[Limit | Ratio]:
+    small, large = regression(10**5, 2), regression(10**6, 2)
+    for name in ("mean", "median", "wls"):
+        times = [
+            seconds(
+                lambda data=data, name=name: stats.bootstrap(
+                    data if name == "wls" else data[1], name, 50, rng
+                ).interval()
+            )
+            for data in (small, large)
+        ]
+        yield Limit(f"BCa of {name}, B=50: n=10⁶ against n=10⁵", times[1] / times[0], 30, "×")
+    x = rng.exponential(size=2001)
+    masked = ~np.eye(len(x), dtype=bool)
+
+    def peer() -> Any:
+        return np.array([np.median(x[kept]) for kept in masked])
+
+    np.testing.assert_allclose(stats.jackknife(x, "median").values, peer())
+    yield Ratio(
+        "jackknife of a median, n=2,001",
+        seconds(partial(stats.jackknife, x, "median")),
+        {"NumPy": seconds(peer)},
+    )
+
+
+def time_permutations() -> Iterator[Ratio]:
+    def difference(a: Any, b: Any, axis: int) -> Any:
+        return a.mean(axis) - b.mean(axis)
+
+    def product(a: Any, b: Any, axis: int) -> Any:
+        return np.vecdot(a, b)
+
+    for kind, theirs, name, function, sizes, resamples in (
+        ("independent", "independent", "mean", difference, (6, 7), 9999),
+        ("independent", "independent", "mean", difference, (100, 77), 9999),
+        ("independent", "independent", "mean", difference, (50_000, 50_000), 99),
+        ("paired", "samples", "mean", difference, (100, 100), 999),
+        ("association", "pairings", "correlation", product, (100, 100), 9999),
+    ):
+        data = tuple(rng.normal(size=size) for size in sizes)
+        ours = partial(stats.permutation_test, data, name, resamples, rng, kind=kind)
+        options = {
+            "permutation_type": theirs,
+            "n_resamples": resamples,
+            "batch": max(1, 50_000 // sum(sizes)),
+        }
+        peer = partial(scipy.stats.permutation_test, data, function, rng=rng, **options)
+        np.testing.assert_allclose(ours().p_value, peer().pvalue, atol=6 / np.sqrt(resamples))
+        yield Ratio(
+            f"permutation test, {kind}, n={sum(sizes):,}, B={resamples:,}",
+            seconds(ours),
+            {"SciPy": seconds(peer)},
+        )
+
+
+@numba.njit
+def gibbs(generator: Any, gram: Any, moment: Any, squares: float, n: int, draws: int) -> Any:
+    """The textbook sampler, under coef ~ N(0, 5²) and 1/σ² ~ Gamma(1, 0.1)."""
+    out, precision, prior = np.empty((draws, len(gram))), 0.01, np.eye(len(gram)) / 25
+    for i in range(draws):
+        vcov = np.linalg.inv(precision * gram + prior)
+        out[i] = coef = precision * vcov @ moment + np.linalg.cholesky(vcov) @ generator.standard_normal(
+            len(gram)
+        )
+        precision = generator.gamma(
+            1 + n / 2, 1 / (0.1 + (squares - 2 * coef @ moment + coef @ gram @ coef) / 2)
+        )
+    return out
+
+
+def time_posterior() -> Iterator[Ratio]:
+    for n, p in ((100, 2), (5000, 20)):
+        X, y, w = regression(n, p)
+        ours = partial(stats.wls_posterior, X, y, w, 10_000, rng, prior_sd=5, prior_shape=1, prior_rate=0.1)
+        peer = partial(gibbs, rng, X.T * w @ X, X.T * w @ y, y * w @ y, n, 10_000)
+        agree(ours().coef.std(axis=0), peer().std(axis=0), 10_000)
+        yield Ratio(
+            f"Gibbs sampler, n={n:,}, p={p}, 10⁴ draws", seconds(ours), {"a numba loop": seconds(peer)}
+        )
+
+
+def time_studies() -> Iterator[Ratio]:
+    def coverage_in_scipy() -> Any:
+        X, y, w = regression(100, 2)
+        return scipy_bootstrap((X[:, 1].copy(), y, w), slope, 999, method="BCa").confidence_interval
+
+    ours, summary = per_replication("bootstrap_coverage", 20_000, "scheme=pairs")
+    widths = np.diff([coverage_in_scipy() for _ in range(200)])
+    np.testing.assert_allclose(
+        summary.query("method == 'bca' and measure == 'width'").value, widths.mean(), rtol=0.05
+    )
+    name = "`bootstrap_coverage`, pairs, n=100, B=999, five intervals against the peer's BCa"
+    yield Ratio(name, ours, {"SciPy": seconds(coverage_in_scipy)}, 8)
+
+    def errors_in_numpy() -> Any:
+        x = rng.uniform(size=(100, 100))
+        scale = (0.1 + abs(x - 0.5)) ** 1.5
+        y, w = 3 - 7 * x + 10 * scale * rng.standard_t(10, x.shape), 1 / scale**2
+        rest = y - slope(x, y, w)[:, None] * x
+        return ((rest - (np.vecdot(w, rest) / w.sum(axis=1))[:, None]) ** 2).mean(axis=1)
+
+    ours, summary = per_replication("prediction_error", 300_000, "procedure=true_unconditional")
+    np.testing.assert_allclose(
+        summary.query("measure == 'mean_mse'").value, errors_in_numpy().mean(), rtol=0.15
+    )
+    yield Ratio(
+        "`prediction_error`, the true model", ours, {"NumPy, storing nothing": seconds(errors_in_numpy) / 100}
+    )
