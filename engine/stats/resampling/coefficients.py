@@ -100,14 +100,14 @@ class Coefficients(Statistic):
         elif self.cov == "HC1":
             squares *= n / fit.df[:, None, None]
         elif self.cov != "HC0":
-            squares /= clear_of_one(fit.leverage)[..., None] ** (1 if self.cov == "HC2" else 2)
+            squares /= _clear_of_one(fit.leverage)[..., None] ** (1 if self.cov == "HC2" else 2)
         return np.where(fit.aliased[:, None], np.nan, squares)
 
     def changes(self, sample: Sample) -> Floats | None:
         fit = sample.fit
         origin = fit.coef * 0
         if sample.clusters is None:
-            left_out = fit.residuals / clear_of_one(fit.leverage)
+            left_out = fit.residuals / _clear_of_one(fit.leverage)
             return origin[..., None] - fit.sensitivity.mT * left_out[:, None]
         if not self._fits_a_table(sample):
             return None
@@ -117,6 +117,6 @@ class Coefficients(Statistic):
         return out
 
 
-def clear_of_one(leverage: Floats) -> Floats:
+def _clear_of_one(leverage: Floats) -> Floats:
     """1 − leverage, or NaN where dividing by it would be inaccurate."""
     return np.where(1 - leverage > SMALLEST_PIVOT, 1 - leverage, np.nan)

@@ -66,6 +66,22 @@ def draw_uniforms(keys: Keys, stream: int, out: Floats) -> None:
 
 
 @kernel
+def draw_signed(keys: Keys, stream: int, values: Floats, out: Floats) -> None:
+    """Each resample is its data set's `values` with random signs, one bit each."""
+    _, count, n = out.shape
+    each = (n + 63) // 64
+    bits = np.empty((count * each + 1) // 2 * 2, np.uint64)
+    for r in range(len(out)):
+        bit_pairs(len(bits) // 2, (bits, (keys[r], stream, 0), None))
+        for b in range(count):
+            for k in range(each):
+                word, first = bits[b * each + k], uint64(64 * k)
+                for j in range(uint64(min(64, n - 64 * k))):
+                    value = values[r, first + j]
+                    out[r, b, first + j] = -value if word >> j & uint64(1) else value
+
+
+@kernel
 def place_in_strata(drawn: Indices, members: Indices, out: Indices) -> None:
     """For strata of one size, a row of `members` each: `drawn` holds positions within the stratum."""
     strata, size = members.shape
@@ -112,7 +128,7 @@ def _gather(values: Floats, indices: Indices, out: Floats) -> None:
 def gather(values: Floats, indices: Indices) -> Floats:
     """`values[r, indices[r]]` for each data set r; one row of values may serve them all."""
     out = np.empty(indices.shape)
-    _gather(np.require(values, float, "CW"), indices, out)
+    _gather(values if values.flags.carray else values.copy(), indices, out)
     return out
 
 

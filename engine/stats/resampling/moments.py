@@ -15,9 +15,9 @@ _SMALLEST_SHARE = 1e-5
 
 
 class Moments(Statistic):
-    """A statistic of each array, from sums of powers of the values less their median.
+    """A statistic of each array, from sums of powers of the values less a median of three.
 
-    The median is a value of the data, so sums of tied or whole numbers stay exact.
+    That is a value of the data but no lone outlier, and sums of tied or whole numbers stay exact.
     """
 
     def terms(self, deviations: list[Floats]) -> list[Floats]:
@@ -31,8 +31,7 @@ class Moments(Statistic):
         return np.zeros((len(medians), 1))
 
     def _unit_terms(self, sample: Sample) -> tuple[Floats, Floats]:
-        middle = sample.n // 2
-        medians = [np.partition(array, middle)[:, middle, None] for array in sample.arrays]
+        medians = [_median_of_three(array) for array in sample.arrays]
         terms = self.terms([array - median for array, median in zip(sample.arrays, medians, strict=True)])
         if sample.clusters is not None:
             terms.append(np.ones_like(terms[0]))
@@ -129,6 +128,11 @@ class Correlation(Moments):
         x, y = map(centred, sample.arrays)
         norms = np.sqrt((x * x).sum(axis=1)) * np.sqrt((y * y).sum(axis=1))
         return np.clip((x * y).sum(axis=1) / norms, -1, 1)[:, None]
+
+
+def _median_of_three(values: Floats) -> Floats:
+    first, middle, last = values[:, :1], values[:, values.shape[1] // 2, None], values[:, -1:]
+    return np.maximum(np.minimum(first, middle), np.minimum(np.maximum(first, middle), last))
 
 
 def _spread(mean: Floats, mean_square: Floats) -> Floats:

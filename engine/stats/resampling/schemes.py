@@ -106,7 +106,7 @@ class Pairs(Scheme):
     def data(self, data_set: int, draw: Draw) -> Iterator[Sample]:
         sample = self.sample
         if sample.clusters is None:
-            yield Sample(sample.take(data_set, draw.indices.astype(np.intp)), sample.strata)
+            yield Sample(tuple(_rows(array[data_set], draw.indices) for array in sample.arrays), sample.strata)
             return
         order, edges = sample.cluster_rows
         sizes = np.diff(edges)
@@ -196,11 +196,11 @@ class Wild(NewErrors):
 
     def draw(self, tile: Tile) -> Draw:
         keys, sample = self.keys[tile.data_sets], self.sample
-        errors = wild_multipliers(self.multipliers, keys, tile.stream, tile.size, sample.units)
-        if sample.clusters is not None:
-            errors = errors.take(sample.clusters, axis=2)
-        errors *= self.residuals[tile.data_sets, None]
-        return Draw(None, errors)
+        residuals = self.residuals[tile.data_sets]
+        if sample.clusters is None:
+            return Draw(None, multiplied(residuals, self.multipliers, keys, tile))
+        shared = multiplied(np.ones((len(keys), sample.units)), self.multipliers, keys, tile)
+        return Draw(None, shared.take(sample.clusters, axis=2) * residuals[:, None])
 
 
 class NormalErrors(NewErrors):
@@ -209,7 +209,9 @@ class NormalErrors(NewErrors):
         self.sigma = np.sqrt(self.sample.fit.sigma2 if sigma2 is None else sigma2)
 
     def draw(self, tile: Tile) -> Draw:
-        errors = wild_multipliers("normal", self.keys[tile.data_sets], tile.stream, tile.size, self.sample.n)
+        keys = self.keys[tile.data_sets]
+        errors = np.empty((len(keys), tile.size, self.sample.n))
+        draws.draw_normals(keys, tile.stream, errors)
         errors *= self.sigma[tile.data_sets, None, None]
         return Draw(None, errors)
 
@@ -238,17 +240,29 @@ class Simulated(Scheme):
         yield Sample(arrays)
 
 
-def wild_multipliers(kind: str, keys: Keys, stream: int, count: int, n: int) -> Floats:
-    if kind in ("rademacher", "webb"):
-        sizes = np.sqrt([0.5, 1, 1.5] if kind == "webb" else [1])
-        return gather(np.append(-sizes, sizes)[None], uniform_indices(keys, stream, count, n, 2 * len(sizes)))
-    out = np.empty((len(keys), count, n))
-    if kind == "normal":
-        draws.draw_normals(keys, stream, out)
+def _rows(array: Any, indices: Indices) -> Any:
+    if array.ndim == 1 and array.dtype == float:
+        return gather(array[None], indices[None])[0]
+    return array.take(indices, axis=0)
+
+
+def multiplied(values: Floats, kind: str, keys: Keys, tile: Tile) -> Floats:
+    """Each data set's values times wild multipliers, for each resample of a tile."""
+    out = np.empty((len(keys), tile.size, values.shape[1]))
+    if kind == "rademacher":
+        draws.draw_signed(keys, tile.stream, values, out)
         return out
-    draws.draw_uniforms(keys, stream, out)
-    root5 = np.sqrt(5)
-    return (1 - root5) / 2 + root5 * (out > (root5 + 1) / (2 * root5))
+    if kind == "normal":
+        draws.draw_normals(keys, tile.stream, out)
+    elif kind == "webb":
+        sizes = np.sqrt([0.5, 1, 1.5])
+        out = gather(np.append(-sizes, sizes)[None], uniform_indices(keys, tile.stream, *out.shape[1:], 6))
+    else:
+        draws.draw_uniforms(keys, tile.stream, out)
+        root5 = np.sqrt(5)
+        out = (1 - root5) / 2 + root5 * (out > (root5 + 1) / (2 * root5))
+    out *= values[:, None]
+    return out
 
 
 def strata_by_size(strata: Codes | None) -> list[Indices]:

@@ -7,6 +7,8 @@ from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.draws import Indices
 
+_BEYOND_THE_CACHE = 200_000
+
 
 class Terms:
     """Terms of shape (data sets, units, m), laid out so that one load fetches eight of a unit's."""
@@ -28,7 +30,8 @@ class Terms:
         """Shape (data sets, resamples, m or more)."""
         table, alone = self.table[data_sets], self.width == 1
         out = np.empty((*indices.shape[:2], 1 if alone else table.shape[1] * LANES))
-        (_add_numbers if alone else _add_panels)(table, indices, out)
+        add = _add_numbers if alone else _add_panels if indices.shape[2] < _BEYOND_THE_CACHE else _add_counted
+        add(table, indices, out)
         return out
 
 
@@ -64,6 +67,23 @@ def _add_panels(table: Floats, indices: Indices, out: Floats) -> None:
                 for i in range(n - n % 4, n):
                     s0 += load(terms, (indices[r, b, i],))
                 store(out, (r, b, panel * LANES), (s0 + s1) + (s2 + s3))
+
+
+@kernel
+def _add_counted(table: Floats, indices: Indices, out: Floats) -> None:
+    """As `_add_panels`, but reads a large table in order: only the counts are visited at random."""
+    counts = np.empty(table.shape[2], np.uint32)
+    for r in range(out.shape[0]):
+        for b in range(out.shape[1]):
+            for i in range(len(counts)):
+                counts[i] = 0
+            for i in range(indices.shape[2]):
+                counts[indices[r, b, i]] += np.uint32(1)
+            for panel in range(table.shape[1]):
+                total = splat(0.0)
+                for i in range(len(counts)):
+                    total += float(counts[i]) * load(table, (r, panel, i))
+                store(out, (r, b, panel * LANES), total)
 
 
 def sums_of_others(terms: Floats) -> Floats:

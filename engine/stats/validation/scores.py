@@ -63,7 +63,7 @@ class FunctionScorer:
         self, sample: Sample, part: slice, rounds: Rounds, tally: Tally, offset: int, first: int
     ) -> None:
         """Data set r of `sample` is `offset + r` in the tally, and the rounds' splits start at `first`."""
-        count, repeats, splits, _ = rounds.bounds.shape
+        count, (_, repeats, splits, _) = len(sample.arrays[0][part]), rounds.bounds.shape
         for r, s in np.ndindex(count, repeats * splits):
             own, (train, test) = part.start + r, rounds.rows(r, s)
             if not len(test):

@@ -18,13 +18,13 @@ from mcstudy.stats.resampling.shuffles import Shuffler
 
 
 class Rounds(NamedTuple):
-    order: Codes  # (data sets, rounds, positions)
-    bounds: Codes  # (data sets, rounds, splits, 4)
+    order: Codes  # (data sets or 1, rounds, positions)
+    bounds: Codes  # (data sets or 1, rounds, splits, 4)
 
     def rows(self, data_set: int, split: int) -> tuple[Codes, Codes]:
         """A split's training and test rows, each in the data's order. Splits count across rounds."""
         round_, within = divmod(split, self.bounds.shape[2])
-        order, (a, b, c, d) = self.order[data_set, round_], self.bounds[data_set, round_, within]
+        order, (a, b, c, d) = self.order[data_set % len(self.order), round_], self.bounds[data_set % len(self.bounds), round_, within]
         return np.sort(np.concatenate([order[a:b], order[: max(b - len(order), 0)]])), np.sort(order[c:d])
 
 
@@ -42,7 +42,6 @@ class Splitter:
 class Fixed(Splitter):
     """One round that every data set shares."""
 
-    sample: Sample
     order: Codes
     bounds: Codes
 
@@ -50,12 +49,11 @@ class Fixed(Splitter):
         self.splits = len(self.bounds)
 
     def rounds(self, tile: Tile) -> Rounds:
-        count = len(range(len(self.sample))[tile.data_sets])
-        return Rounds(*(array[None, None].repeat(count, axis=0) for array in (self.order, self.bounds)))
+        return Rounds(self.order[None, None], self.bounds[None, None])
 
 
 def resubstitution(sample: Sample) -> Splitter:
-    return Fixed(sample, np.arange(sample.n), np.array([[0, sample.n, 0, sample.n]]))
+    return Fixed(np.arange(sample.n), np.array([[0, sample.n, 0, sample.n]]))
 
 
 def leave_one_out(sample: Sample) -> Splitter:
@@ -64,7 +62,7 @@ def leave_one_out(sample: Sample) -> Splitter:
         raise ValueError("cross-validation needs at least 2 folds, clusters or rows, but has 1")
     n = sample.n
     order, edges = (np.arange(n), np.arange(n + 1)) if sample.clusters is None else sample.cluster_rows
-    return Fixed(sample, order, _complements(edges[:-1], edges[1:], n))
+    return Fixed(order, _complements(edges[:-1], edges[1:], n))
 
 
 def rolling(sample: Sample, initial: Any, horizon: Any, step: Any, window: Any) -> Splitter:
@@ -75,7 +73,7 @@ def rolling(sample: Sample, initial: Any, horizon: Any, step: Any, window: Any) 
     initial = count_of("initial", (window or n // 2) if initial is None else initial, 1, n - horizon)
     origins = np.arange(initial, n - horizon + 1, count_of("step", horizon if step is None else step, 1))
     starts = np.maximum(origins - (window or n), 0)
-    return Fixed(sample, np.arange(n), np.stack([starts, origins, origins, origins + horizon], axis=1))
+    return Fixed(np.arange(n), np.stack([starts, origins, origins, origins + horizon], axis=1))
 
 
 class Dealt(Splitter):
@@ -105,7 +103,7 @@ class Dealt(Splitter):
             units = np.take_along_axis(shuffled, places, axis=2).astype(np.intp)
         if sample.clusters is None:
             bounds = _complements(self.edges[:-1], self.edges[1:], sample.n)
-            return Rounds(units, np.tile(bounds, (*units.shape[:2], 1, 1)))
+            return Rounds(units, np.tile(bounds, (1, tile.size, 1, 1)))
         order, starts = sample.cluster_rows
         sizes = np.diff(starts)[units]
         edges = np.cumsum(np.insert(sizes, 0, 0, axis=2), axis=2)[..., self.edges]

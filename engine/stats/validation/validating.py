@@ -94,7 +94,7 @@ def cross_validate(
         scheme, groups = "loo", arguments.column_or_labels(data, "folds", folds)
     repeats = count_of("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
     source = resolve(rng) if scheme in ("vfold", "split", "bootstrap") else None
-    block, scorer = _read_model(data, model, rng, weights, axis, scheme == "loo" and groups is None)
+    block, scorer = _read_model(data, model, rng, weights, axis)
     if labelled:
         block.codes("folds", groups)
     keys = None if source is None else stream_keys(source, block.leading)
@@ -132,7 +132,7 @@ def cross_validate(
 
 
 def _read_model(
-    data: Any, model: Any, rng: Rng, weights: Any, axis: int | None, row_by_row: bool
+    data: Any, model: Any, rng: Rng, weights: Any, axis: int | None
 ) -> tuple[Block, Any]:
     if callable(model):
         arguments.check_options("model", "a function", (), weights=weights)
@@ -145,7 +145,7 @@ def _read_model(
     arguments.check_options("model", model, (), axis=axis)
     block, problem = arguments.read_regression(data, model, weights, rng)
     # Rows of weight 0 keep their places, so that errors line up with the data.
-    return replace(block, weighted=False), RegressionScorer(problem.names, row_by_row)
+    return replace(block, weighted=False), RegressionScorer(problem.names)
 
 
 def _result(tally: Tally, leading: tuple[int, ...], labels: tuple[str, ...] | None) -> CrossValidation:

@@ -70,6 +70,13 @@ def test_medians_of_any_size_and_with_ties(n):
     np.testing.assert_array_equal(got, want)
 
 
+@pytest.mark.parametrize(("n", "p"), [(60, 1), (150, 9), (200_001, 2), (3000, 110)])
+def test_regressions_of_other_shapes(n, p):
+    columns = np.random.default_rng(n).normal(size=(n, p + 1))
+    got, want = (bootstrap((columns[:, 1:], columns[:, 0]), each, 11, 1).replicates for each in ("wls", lstsq))
+    np.testing.assert_allclose(got, want, atol=1e-12)
+
+
 @pytest.mark.parametrize("options", ROW_SCHEMES + MODEL_SCHEMES)
 def test_wls_equals_lapack_on_the_same_resamples(options):
     assert_same(bootstrap((X, y, w), "wls", 60, 1, **options), bootstrap((X, y, w), lstsq, 60, 1, **options))

@@ -6,7 +6,7 @@ import scipy.stats
 
 from mcstudy.stats import bootstrap, wls
 from mcstudy.stats.resampling.draws import uniform_indices
-from mcstudy.stats.resampling.schemes import wild_multipliers
+from mcstudy.stats.resampling.schemes import Tile, multiplied
 
 KEY = np.array([11], np.uint64)
 METHODS = ("normal", "basic", "percentile", "studentized", "bca")
@@ -59,7 +59,8 @@ def test_blocks_are_runs_of_the_right_length():
     [("rademacher", 0, 1), ("mammen", 1, 2), ("webb", 0, 7 / 6), ("normal", 0, 3)],
 )
 def test_wild_multipliers_have_their_moments(kind, third, fourth):
-    drawn = wild_multipliers(kind, KEY, 0, 1000, 1000)
+    drawn = multiplied(np.ones((1, 1001)), kind, KEY, Tile(slice(0, 1), slice(0, 1000), 0))[0]
+    assert abs(np.corrcoef(drawn.T) - np.eye(1001)).max() < 0.2
     np.testing.assert_allclose([(drawn**k).mean() for k in range(1, 5)], [0, 1, third, fourth], atol=0.04)
 
 

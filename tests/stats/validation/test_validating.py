@@ -78,6 +78,14 @@ def test_wls_equals_refitting_on_the_same_splits(options):
     np.testing.assert_allclose(got.outputs["coef"], want.outputs["coef"], atol=1e-11)
 
 
+@pytest.mark.parametrize("p", [1, 7, 8, 17])
+@pytest.mark.parametrize("options", [{"folds": 3}, {"scheme": "loo"}, {"scheme": "rolling", "window": 90}])
+def test_other_widths(p, options):
+    columns = np.random.default_rng(p).normal(size=(201, p + 1))
+    data = columns[:, 1:], columns[:, 0], np.ones(201)
+    assert_same(*(cross_validate(data, model, rng=1, **options) for model in ("wls", least_squares)), 1e-7)
+
+
 @pytest.mark.parametrize("options", SCHEMES)
 def test_a_row_of_a_block_stands_alone(options):
     responses = np.stack([y, y * np.nan, y**2])
