@@ -1,6 +1,5 @@
 """From a table's variables to a design matrix."""
 
-import difflib
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mcstudy.errors import unknown
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.inputs import MAX_COLUMNS
 from mcstudy.stats.regression.terms import Model, parse, products
@@ -31,9 +31,7 @@ def column_of(table: Any, name: str) -> Any:
     try:
         return table[name]
     except (KeyError, IndexError, TypeError):
-        near = difflib.get_close_matches(name, map(str, column_names(table)), n=1)
-        hint = f"; did you mean {near[0]!r}?" if near else ""
-        raise ValueError(f"the table has no column {name!r}{hint}") from None
+        raise unknown("column", name, map(str, column_names(table))) from None
 
 
 def read_variables(table: Any, names: Iterable[str]) -> dict[str, Variable]:
@@ -70,6 +68,7 @@ class Coding:
     others: tuple[str, ...]
     names: tuple[str, ...] = ()
     widths: tuple[int, ...] = ()  # of the terms, in columns
+    categorical: tuple[bool, ...] = ()  # for each of the model's factors
     _levels: dict[int, tuple[Any, ...] | None] = field(default_factory=dict)
     _states: dict[str, dict[int, dict[str, Any]]] = field(default_factory=dict)
 
@@ -128,7 +127,7 @@ class Coding:
                 blocks.append((len(names), len(names) + len(own), block))
                 names += own
             widths.append(len(names) - before)
-        self.names, self.widths = tuple(names), tuple(widths)
+        self.names, self.widths, self.categorical = tuple(names), tuple(widths), kinds
         X = np.empty((*shape[:-1], len(names), shape[-1]))
         for start, stop, block in blocks:
             X[..., start:stop, :] = block

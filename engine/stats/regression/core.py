@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf_reduction
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.compiling import allocating, in_place, read_only
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,
     add_gram,
@@ -23,6 +22,7 @@ from mcstudy.stats.regression.panels import (
     load_panel,
     new_panel,
     padded,
+    read_only,
 )
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
@@ -74,7 +74,7 @@ def least_squares(X: Floats, y: Floats, w: Floats) -> tuple[Floats, Floats, Floa
     return coef, se, residuals, solution
 
 
-@in_place
+@leaf_reduction
 def fit_into(X: Floats, y: Floats, w: Floats, space: Workspace, coef: Floats, residuals: Floats) -> Solution:
     """Minimise Σ w (y - X coef)² for a C-ordered X, filling `coef` (NaN where aliased) and `residuals`."""
     n, p = X.shape
@@ -114,7 +114,7 @@ def fit_into(X: Floats, y: Floats, w: Floats, space: Workspace, coef: Floats, re
     return Solution(OK, used, rank, intercept, rss)
 
 
-@in_place
+@leaf_reduction
 def standard_errors(
     root: Floats, centre: Floats, intercept: int, variance: float, coef: Floats, se: Floats
 ) -> None:
@@ -135,7 +135,7 @@ def standard_errors(
         se[j] = math.sqrt(variance * se[j]) if coef[j] == coef[j] else np.nan
 
 
-@in_place
+@leaf_reduction
 def find_intercept(X: Floats, stride: int) -> int:
     """The first column that is 1 in every `stride`-th row, or -1."""
     for j in range(X.shape[1]):
@@ -147,7 +147,7 @@ def find_intercept(X: Floats, stride: int) -> int:
     return -1
 
 
-@in_place
+@leaf_reduction
 def guess_centre(X: Floats, y: Floats, w: Floats, intercept: int, centre: Floats) -> None:
     """The median of three rows of positive weight: near enough to the means, and safe from an outlier."""
     n, p = X.shape
@@ -167,7 +167,7 @@ def guess_centre(X: Floats, y: Floats, w: Floats, intercept: int, centre: Floats
             centre[j] = max(min(a, b), min(max(a, b), c))
 
 
-@in_place
+@leaf_reduction
 def _all_ones(column: Floats, count: int) -> bool:
     ones = 0
     for i in range(count):
@@ -175,7 +175,7 @@ def _all_ones(column: Floats, count: int) -> bool:
     return ones == count
 
 
-@in_place
+@leaf_reduction
 def _load(
     X: Floats, y: Floats, w: Floats, start: int, count: int, centre: Floats, panel: Floats, weights: Floats
 ) -> int:
@@ -192,7 +192,7 @@ def _load(
     return used
 
 
-@in_place
+@leaf_reduction
 def _factor_gram(X: Floats, y: Floats, w: Floats, intercept: int, space: Workspace) -> int:
     """Factor through the Gram matrix. Returns the rows used, or 0 if that would not be accurate."""
     n, p = X.shape
@@ -218,7 +218,7 @@ def _factor_gram(X: Floats, y: Floats, w: Floats, intercept: int, space: Workspa
     return 0
 
 
-@in_place
+@leaf_reduction
 def _recentre(gram: Floats, intercept: int, centre: Floats) -> bool:
     """Move to the weighted means, if the guess was many standard deviations from one of them."""
     weight, far = gram[intercept, intercept], False
@@ -232,7 +232,7 @@ def _recentre(gram: Floats, intercept: int, centre: Floats) -> bool:
     return far
 
 
-@in_place
+@leaf_reduction
 def factor_if_accurate(gram: Floats, intercept: int, centre: Floats, inverse: Floats) -> bool:
     """Turn the Gram matrix of [Z y] into L and fill M. False if it is too ill-conditioned for that."""
     p = len(inverse)
@@ -252,7 +252,7 @@ def factor_if_accurate(gram: Floats, intercept: int, centre: Floats, inverse: Fl
     return True
 
 
-@allocating
+@kernel
 def _factor_accurately(
     X: Floats, y: Floats, w: Floats, centre: Floats, factor: Floats
 ) -> tuple[int, int, int, int]:
@@ -273,7 +273,7 @@ def _factor_accurately(
     return status, max(used, 0), rank, intercept
 
 
-@in_place
+@leaf_reduction
 def _orthogonalize(
     columns: Floats,
     weights: Floats,

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from mcstudy.errors import printable
+from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.stats.arrays import Floats, as_floats, require
-from mcstudy.stats.regression.compiling import in_place
 from mcstudy.stats.regression.inference import Test, critical_value, two_sided_p, wald_test
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ PEARSON = EXPLAINED  # a generalised fit has the one, a linear fit the other
 CENTRE, CENTRED_COEF, INVERSE = range(3)
 
 
-@in_place
+@leaf_reduction
 def keep_basis(centre: Floats, centred_coef: Floats, inverse: Floats, failed: bool, basis: Floats) -> None:
     for j in range(len(inverse)):
         basis[CENTRE, j], basis[CENTRED_COEF, j] = 0.0 if failed else centre[j], centred_coef[j]
@@ -48,12 +49,12 @@ class Fit:
     se: Floats
     fitted: Floats
     residuals: Floats
-    cov: str
     _totals: Floats
     _basis: Floats
     _sandwich: Floats | None  # root'root is the robust covariance of the centred coefficients
     _design: Floats
     _weights: Floats | None
+    cov: str
     _names: tuple[str, ...] | None
     _coding: Coding | None
 
@@ -187,12 +188,17 @@ class Fit:
         undefined = ((rows != 0) & unknown[..., None, :]).any(axis=-1)
         return np.where(undefined, np.nan, np.sqrt(np.square(self._spread(rows)).sum(axis=-1)))
 
+    def _require_single(self, name: str) -> None:
+        if self.coef.ndim > 1:
+            raise ValueError(
+                f"{name} is for one data set, but this is a block of shape {self.coef.shape[:-1]}"
+            )
+
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each coefficient of one fit."""
         import pandas as pd
 
-        if self.coef.ndim > 1:
-            raise ValueError(f"a table shows one fit, but this is a block of shape {self.coef.shape[:-1]}")
+        self._require_single("table")
         lower, upper = self.interval(level)
         columns = {"estimate": self.coef, "se": self.se, "statistic": self.statistic, "p_value": self.p_value}
         return pd.DataFrame({**columns, "lower": lower, "upper": upper}, index=pd.Index(self.names))
@@ -202,4 +208,4 @@ class Fit:
             return f"<{type(self).__name__} block {self.coef.shape[:-1]}: {', '.join(self.names)}>"
         values = ((name, getattr(self, name)) for name in self._FOOTER)
         footer = ", ".join(f"{name} {v:.6g}" if isinstance(v, float) else f"{name} {v}" for name, v in values)
-        return f"{self.table().to_string(float_format='{:.5g}'.format)}\n{footer}"
+        return f"{self.table().rename(index=printable).to_string(float_format='{:.5g}'.format)}\n{footer}"

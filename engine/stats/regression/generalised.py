@@ -59,14 +59,11 @@ def glm(
         raise ValueError(f"max_iterations must be a positive integer, not {max_iterations!r}")
     cov = covariance_name(cov, cluster is not None)
     problem = read_problem(X, y, missing, weights=weights, trials=trials, offset=offset, cluster=cluster)
-    fit = _fit(problem, family, link, cov, int(max_iterations))
-    if not problem.leading and fit._totals[fits.STATUS]:
-        report(problem, fit._totals[fits.STATUS], family)
-    return fit
+    return _fit(problem, family, link, cov, int(max_iterations))
 
 
 def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int) -> "GLMFit":
-    leading, X, y, vectors, dropped, names, coding = problem
+    leading, X, y, vectors, _, names, coding = problem
     count, (_, n, p), shaped = math.prod(leading), X.shape, problem.shaped
     w, trials = vectors.get("weights", ABSENT), vectors.get("trials", ABSENT)
     coef, se, basis = np.empty((count, p)), np.empty((count, p)), np.empty((count, fits.INVERSE + p, p))
@@ -79,18 +76,18 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
         working, errors = as_floats("", rows[:, newton.WEIGHT]), rows[:, newton.RESIDUAL].copy()
         clusters = vectors.get("cluster", ABSENT)
         roots = shaped(make_robust(cov, X, working, clusters, errors, basis, coef, se, totals))
+    if not leading and totals[0, fits.STATUS]:
+        report(problem, totals[0, fits.STATUS], family)
     fitted, residuals = rows[:, newton.MEAN], rows[:, newton.SPARE]
-    if dropped is not None:
-        dropped = np.broadcast_to(dropped, fitted.shape)
-        fitted[dropped] = residuals[dropped] = np.nan
+    problem.blank_dropped(fitted, residuals)
     return GLMFit(
         *map(shaped, (coef, se, fitted, residuals)),
-        cov,
         shaped(totals),
         shaped(basis),
         roots,
         shaped(X),
         shaped(rows[:, newton.WEIGHT]),
+        cov,
         names,
         coding,
         family,
@@ -190,14 +187,9 @@ class GLMFit(Fit):
         """Of the model with the offset and, if X has a column of ones, an intercept."""
         y, weights, offset = (self._rows[..., k, :] for k in (newton.RESPONSE, newton.PRIOR, newton.OFFSET))
         constant = np.broadcast_to(self._totals[..., fits.INTERCEPT, None, None] >= 0, (*y.shape, 1))
-        null = _fit(
-            read_problem(constant, y, "raise", weights=weights, offset=offset),
-            self.family,
-            self.link,
-            "classical",
-            100,
-        )
-        return np.where(np.isnan(self.deviance), np.nan, null.deviance)[()]
+        # As a block, so that a response without events does not warn a second time.
+        null = glm(constant[None], y, self.family, self.link, weights, offset=offset)
+        return np.where(np.isnan(self.deviance), np.nan, null.deviance[0])[()]
 
     @property
     def loglik(self) -> Any:

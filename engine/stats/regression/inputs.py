@@ -45,6 +45,11 @@ class Problem(NamedTuple):
             return np.broadcast_to(array[0], self.leading + array.shape[1:])
         return array.reshape(self.leading + array.shape[1:])
 
+    def blank_dropped(self, *arrays: Floats) -> None:
+        if self.dropped is not None:
+            for array in arrays:
+                np.copyto(array, np.nan, where=self.dropped)
+
 
 def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
     """From arrays, or from a formula `X` and a table `y`, whose columns `given` may then name."""
@@ -132,7 +137,7 @@ def _complete_rows(problem: Problem) -> Problem:
 def report(problem: Problem, status: float, family: str = "") -> None:
     """Raise or warn for the status of a single data set."""
     if status in _CAVEATS:
-        warnings.warn(_CAVEATS[int(status)], RuntimeWarning, stacklevel=3)
+        warnings.warn(_CAVEATS[int(status)], RuntimeWarning, stacklevel=4)
         return
     X, finite = problem.X[0], "finite (missing='drop' leaves out rows with NaN)"
     for name, column in zip(problem.names or (), X.T, strict=False):

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf_reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, one_of, require
+from mcstudy.stats.arrays import Floats, one_of, require, row_index
 from mcstudy.stats.regression import fits
-from mcstudy.stats.regression.compiling import in_place, own
 from mcstudy.stats.regression.core import Workspace, fit_into, standard_errors, workspace
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
-from mcstudy.stats.regression.inputs import ABSENT, read_problem, report
+from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
 from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 
@@ -39,39 +38,41 @@ def wls(
     """
     cov = covariance_name(cov, cluster is not None)
     problem = read_problem(X, y, missing, weights=weights, cluster=cluster)
-    leading, X, y, vectors, dropped, names, coding = problem
-    rows, (_, n, p), w = math.prod(leading), X.shape, vectors.get("weights", ABSENT)
-    coef, se, basis = np.empty((rows, p)), np.empty((rows, p)), np.empty((rows, fits.INVERSE + p, p))
-    both, totals = np.empty((2, rows, n)), np.empty((rows, fits.TOTALS))
-    fitted, residuals = both[0], both[1]
-    arrays = (X, y, w, coef, se, fitted, residuals, totals, basis)
+    X, y, w, arrays = problem.X, problem.y, problem.vectors.get("weights", ABSENT), result_arrays(problem)
+    rows, (_, n, p) = len(arrays[0]), X.shape
     if rows == 1:
-        _fit_rows(0, 1, *arrays)
+        _fit_rows(0, 1, X, y, w, *arrays)
     else:
-        in_threads(lambda start, stop: _fit_rows(start, stop, *arrays), rows, 100 + n * p * (0.5 + 0.03 * p))
-    shaped, roots = problem.shaped, None
-    if cov != "classical":
-        clusters = vectors.get("cluster", ABSENT)
-        roots = shaped(make_robust(cov, X, w, clusters, residuals, basis, coef, se, totals))
-    if not leading and totals[0, fits.STATUS]:
-        report(problem, totals[0, fits.STATUS])
-    if dropped is not None:
-        dropped = np.broadcast_to(dropped, fitted.shape)
-        fitted[dropped] = residuals[dropped] = np.nan
-    return WLSFit(
-        shaped(coef),
-        shaped(se),
-        shaped(fitted),
-        shaped(residuals),
-        cov,
-        shaped(totals),
-        shaped(basis),
-        roots,
-        shaped(X),
-        None if w is ABSENT else shaped(w),
-        names,
-        coding,
+        in_threads(lambda *part: _fit_rows(*part, X, y, w, *arrays), rows, 300 + n * p * (0.5 + 0.02 * p))
+    return WLSFit(*result_fields(problem, cov, *arrays))
+
+
+def result_arrays(problem: Problem) -> tuple[Floats, ...]:
+    """Memory for coef, se, fitted, residuals, totals and basis."""
+    rows, (_, n, p) = math.prod(problem.leading), problem.X.shape
+    both, totals = np.empty((2, rows, n)), np.empty((rows, fits.TOTALS))
+    return (
+        np.empty((rows, p)),
+        np.empty((rows, p)),
+        both[0],
+        both[1],
+        totals,
+        np.empty((rows, fits.INVERSE + p, p)),
     )
+
+
+def result_fields(problem: Problem, cov: str, *arrays: Floats) -> tuple[Any, ...]:
+    """The fields of a `WLSFit`, from the filled `result_arrays`. Raises or warns for one data set."""
+    coef, se, fitted, residuals, totals, basis = arrays
+    X, w, shaped, roots = problem.X, problem.vectors.get("weights", ABSENT), problem.shaped, None
+    if cov != "classical":
+        clusters = problem.vectors.get("cluster", ABSENT)
+        roots = shaped(make_robust(cov, X, w, clusters, residuals, basis, coef, se, totals))
+    if not problem.leading and totals[0, fits.STATUS]:
+        report(problem, totals[0, fits.STATUS])
+    problem.blank_dropped(fitted, residuals)
+    weights = None if w is ABSENT else shaped(w)
+    return *map(shaped, arrays), roots, shaped(X), weights, cov, problem.names, problem.coding
 
 
 @kernel
@@ -79,15 +80,15 @@ def _fit_rows(start: int, stop: int, X: Floats, *arrays: Floats) -> None:
     _fit_each(start, stop, workspace(X.shape[1], X.shape[2]), X, arrays)
 
 
-@in_place
+@leaf_reduction
 def _fit_each(start: int, stop: int, space: Workspace, X: Floats, arrays: tuple[Floats, ...]) -> None:
     y, w, coef, se, fitted, residuals, totals, basis = arrays
     for r in range(start, stop):
         outputs = (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r])
-        fill_result(X[own(X, r)], y[own(y, r)], w[own(w, r)], space, *outputs)
+        fill_result(X[row_index(X, r)], y[row_index(y, r)], w[row_index(w, r)], space, *outputs)
 
 
-@in_place
+@leaf_reduction
 def fill_result(
     X: Floats,
     y: Floats,
@@ -112,12 +113,12 @@ def fill_result(
     totals[fits.STATUS] = NO_RESIDUAL_DF if status == OK and used == rank else status
     totals[fits.N], totals[fits.RANK], totals[fits.INTERCEPT] = used, rank, intercept
     totals[fits.DF], totals[fits.DISPERSION], totals[fits.DEVIANCE] = used - rank, variance, rss
-    totals[fits.EXPLAINED] = _explained(space.factor, intercept) if status == OK else np.nan
+    totals[fits.EXPLAINED] = explained_ss(space.factor, intercept) if status == OK else np.nan
     totals[fits.ITERATIONS] = 1
 
 
-@in_place
-def _explained(factor: Floats, intercept: int) -> float:
+@leaf_reduction
+def explained_ss(factor: Floats, intercept: int) -> float:
     """The fit's sum of squares about its mean, or about 0 without an intercept."""
     p, along, norm, total = len(factor) - 1, 0.0, 0.0, 0.0
     for k in range(intercept + 1):
@@ -127,6 +128,15 @@ def _explained(factor: Floats, intercept: int) -> float:
         part = factor[p, k] - (along / norm * factor[intercept, k] if k <= intercept else 0.0)
         total += part * part
     return total
+
+
+def log_weight(w: Floats | None) -> Any:
+    return 0.0 if w is None else np.log(np.where(w > 0, w, 1.0)).sum(axis=-1)
+
+
+def normal_loglik(rss: Any, n: Any, log_weights: Any) -> Any:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return (log_weights - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,10 +183,7 @@ class WLSFit(Fit):
 
     @property
     def loglik(self) -> Any:
-        n, w = self._total(fits.N), self._weights
-        log_weights = 0.0 if w is None else np.log(np.where(w > 0, w, 1.0)).sum(axis=-1)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return (log_weights - n * (np.log(2 * np.pi * self.rss / n) + 1)) / 2
+        return normal_loglik(self.rss, self.n, log_weight(self._weights))
 
     @property
     def aic(self) -> Any:

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from mcstudy.numeric.elementary import exp, expm1, log, log_positive
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf_reduction
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.compiling import in_place
 
 LOGIT, PROBIT, CLOGLOG, LOG = range(4)
 
@@ -65,7 +64,7 @@ def _weighted(terms: Terms, w: float, expected: bool) -> tuple[float, float, flo
     return (mean, w * loglik, w * information, score / information) if w > 0 else (mean, 0.0, w, 0.0)
 
 
-@in_place
+@leaf_reduction
 def evaluate(
     link: int,
     expected: bool,
@@ -97,7 +96,7 @@ def evaluate(
     return total
 
 
-@in_place
+@leaf_reduction
 def start(link: int, y: Floats, w: Floats, typical: float, eta: Floats) -> float:
     """Fill `eta` with values near each row's own best. Returns the saturated model's log-likelihood kernel.
 

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf_reduction
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import links
-from mcstudy.stats.regression.compiling import in_place, read_only
 from mcstudy.stats.regression.core import (
     Workspace,
     factor_if_accurate,
@@ -31,6 +30,7 @@ from mcstudy.stats.regression.panels import (
     load_panel,
     new_panel,
     padded,
+    read_only,
 )
 from mcstudy.stats.regression.status import (
     BAD_VALUES,
@@ -86,7 +86,7 @@ def maximum_likelihood(X: Floats, y: Floats, w: Floats, link: int) -> tuple[Floa
     return coef, se, estimate
 
 
-@in_place
+@leaf_reduction
 def glm_into(
     X: Floats,
     y: Floats,
@@ -158,7 +158,7 @@ def glm_into(
     return Estimate(status, used, full_rank, intercept, max(deviance, 0.0), pearson, iterations)
 
 
-@in_place
+@leaf_reduction
 def _prepare(
     y: Floats, w: Floats, trials: Floats, offset: Floats, link: int, rows: Floats
 ) -> tuple[int, int, float, float]:
@@ -179,7 +179,7 @@ def _prepare(
     return status, used, weight, events / weight if events > 0 else 1.0
 
 
-@in_place
+@leaf_reduction
 def _transpose(X: Floats, w: Floats, centre: Floats, panels: Floats) -> int:
     """Fill `panels` with the centred design. Returns the intercept's column, or -1."""
     n, p = X.shape
@@ -190,7 +190,7 @@ def _transpose(X: Floats, w: Floats, centre: Floats, panels: Floats) -> int:
     return intercept
 
 
-@in_place
+@leaf_reduction
 def _predict(panels: Floats, beta: Floats, line: Floats, rows: Floats) -> int:
     """Update η, and count the rows where that was more than a last step."""
     n, p, moved = rows.shape[1], len(beta), 0
@@ -205,7 +205,7 @@ def _predict(panels: Floats, beta: Floats, line: Floats, rows: Floats) -> int:
     return moved
 
 
-@in_place
+@leaf_reduction
 def _solve(X: Floats, intercept: int, scratch: Scratch, rows: Floats, coef: Floats) -> tuple[int, int]:
     """Regress the working residuals on the design, into `scratch.step`. Returns a status and the rank.
 

@@ -9,15 +9,25 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, kernel, leaf_inline, leaf_reduction
 from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.compiling import allocating, in_place
 
 # Fits the cache beside its neighbours; a power of two would put all columns in the same cache sets.
 PANEL_ROWS = 520
+
+
+@intrinsic
+def read_only(_: Any, array: Any) -> Any:
+    """The array as the type that `as_floats` gives, so that a kernel is not compiled a second time."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, signature.return_type, args[0])
+
+    return array.copy(readonly=True)(array), emit
 
 
 @inline
@@ -25,7 +35,7 @@ def padded(count: int) -> int:
     return (count + LANES - 1) & -LANES
 
 
-@allocating
+@kernel
 def new_panel(columns: int, rows: int) -> Floats:
     """Starts on a cache line, since a vector that straddles two loads at half the speed."""
     size = columns * padded(rows)
@@ -73,7 +83,7 @@ def _transpose_block(_: Any, X: Any, row: Any, column: Any, centre: Any, panel: 
     return types.void(X, types.intp, types.intp, centre, panel, types.intp), emit if X.layout == "C" else None
 
 
-@in_place
+@leaf_reduction
 def load_panel(X: Floats, start: int, count: int, centre: Floats, panel: Floats) -> None:
     """Set panel[j, i] = X[start + i, j] - centre[j] for i below `count`, and pad it. X is C-ordered."""
     n, p = X.shape
@@ -90,7 +100,7 @@ def load_panel(X: Floats, start: int, count: int, centre: Floats, panel: Floats)
             column[i] = rest[i, j] - shift
 
 
-@in_place
+@leaf_reduction
 def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Floats) -> None:
     """Add Σ weights[i] panel[j, i] panel[k, i], over i below `count`, to gram[j, k] for k ≤ j < `size`.
 
@@ -139,7 +149,7 @@ def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Floats
                 gram[j, k] += weights[i] * panel[j, i] * panel[k, i]
 
 
-@inline
+@leaf_inline
 def _add_totals(gram: Floats, j: int, k: int, size: int, sums: Any) -> None:
     if j < size:
         line, first = np.uintp(j), np.uintp(k)  # unsigned indices need no test for wrapping around
@@ -148,7 +158,7 @@ def _add_totals(gram: Floats, j: int, k: int, size: int, sums: Any) -> None:
                 gram[line, first + np.uintp(step)] += total(sums[step])
 
 
-@in_place
+@leaf_reduction
 def combine(panel: Floats, size: int, count: int, multiples: Floats, out: Floats) -> None:
     """Set out[i] = Σ multiples[j] panel[j, i] over j below `size`, padding included."""
     whole = padded(count) & (-4 * LANES)
@@ -169,13 +179,13 @@ def combine(panel: Floats, size: int, count: int, multiples: Floats, out: Floats
         store(out, (i,), a)
 
 
-@in_place
+@leaf_reduction
 def clear(matrix: Floats) -> None:
     for i in range(matrix.size):
         matrix.flat[i] = 0.0
 
 
-@in_place
+@leaf_reduction
 def dot(first: Floats, second: Floats, count: int) -> float:
     result = 0.0
     for i in range(count):

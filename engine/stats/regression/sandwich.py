@@ -8,16 +8,25 @@ import math
 
 import numpy as np
 
+from mcstudy.numeric.jit import kernel, leaf_reduction
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.compiling import allocating, in_place, read_only
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, combine, dot, load_panel, padded
+from mcstudy.stats.regression.panels import (
+    PANEL_ROWS,
+    add_gram,
+    clear,
+    combine,
+    dot,
+    load_panel,
+    padded,
+    read_only,
+)
 from mcstudy.stats.regression.triangular import cholesky
 
 FULL = 1 - 1e-10  # a leverage above this is 1 up to rounding
 
 
-@in_place
+@leaf_reduction
 def rotate_panel(inverse: Floats, count: int, panel: Floats) -> None:
     """Replace each z in the panel with M z, and leave |M z|² in the panel's row p."""
     p = len(inverse)
@@ -30,7 +39,7 @@ def rotate_panel(inverse: Floats, count: int, panel: Floats) -> None:
         store(panel, (p, i), norm)
 
 
-@in_place
+@leaf_reduction
 def leverage_into(
     X: Floats, w: Floats, centre: Floats, inverse: Floats, panel: Floats, leverage: Floats
 ) -> None:
@@ -45,7 +54,7 @@ def leverage_into(
             out[i] = 1.0 if value > FULL else value
 
 
-@in_place
+@leaf_reduction
 def sandwich_root(
     X: Floats,
     w: Floats,
@@ -102,7 +111,7 @@ def sandwich_root(
     return found
 
 
-@allocating
+@kernel
 def _cluster_meat(
     X: Floats,
     w: Floats,

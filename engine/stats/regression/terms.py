@@ -1,6 +1,7 @@
 """What formulaic makes of a formula: its terms, and how each codes its factors. Both are cached."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -20,6 +21,11 @@ class Model(NamedTuple):
     terms: tuple[tuple[int, ...], ...]  # positions in `factors`; the intercept has none
     labels: tuple[str, ...]  # of the terms, as a formula would spell them
     predictors: tuple[str, ...]  # the columns that the right side reads
+
+    def with_terms(self, labels: Sequence[str]) -> str:
+        """The formula with only these terms."""
+        right = list(labels) if () in self.terms else ["0", *labels]
+        return f"{spelled(self.response)} ~ {' + '.join(right) or '1'}"
 
 
 @functools.lru_cache(maxsize=512)

@@ -101,8 +101,8 @@ def test_the_printed_table():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: wls("y ~ flags", FRAME), "no column 'flags'; did you mean 'flag'"),
-        (lambda: wls("y ~ x", FRAME, weights="w"), "no column 'w'"),
+        (lambda: wls("y ~ flags", FRAME), "unknown column 'flags'; did you mean 'flag'"),
+        (lambda: wls("y ~ x", FRAME, weights="w"), "unknown column 'w'"),
         (lambda: wls("y ~ x", FRAME, weights="a"), "weights column 'a' must hold numbers"),
         (lambda: wls("y ~ x", FRAME, weights=[1, 2]), "shapes do not match"),
         (lambda: wls("y ~ x", FRAME, weights=FRAME.x[::-1]), "different index"),

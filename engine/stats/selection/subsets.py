@@ -1,0 +1,255 @@
+"""The best linear models of each size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.errors import printable
+from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.threads import in_threads
+from mcstudy.stats.arrays import Floats, one_of, row
+from mcstudy.stats.regression.core import fit_into, workspace
+from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
+from mcstudy.stats.regression.linear import (
+    explained_ss,
+    log_weight,
+    normal_loglik,
+    result_arrays,
+    result_fields,
+)
+from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
+from mcstudy.stats.selection.branching import best_of_each_size
+from mcstudy.stats.selection.candidates import Candidates, Integers, candidates_of
+from mcstudy.stats.selection.chosen import SelectedFit, fail, fit_chosen
+from mcstudy.stats.selection.updating import compress, new_model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mcstudy.stats.regression.coding import Coding
+
+MAX_TERMS = 40  # for a search of all sizes
+MAX_WORK = 2 * 10**12  # with more terms: the subsets up to `max_size`, times the squared number of columns
+MAX_BEST = 1000
+_STATUS, _N, _INTERCEPT, _FULL_VARIANCE, _TOTAL_SS, _TOTALS = range(6)
+
+
+def best_subsets(
+    X: Any,
+    y: Any,
+    max_size: int | None = None,
+    nbest: int = 1,
+    *,
+    weights: Any = None,
+    keep: Any = None,
+    terms: Sequence[Any] | None = None,
+    missing: str = "raise",
+) -> Subsets:
+    """The `nbest` models of least residual sum of squares with 0, 1, ..., `max_size` terms.
+
+    The intercept and the terms in `keep` are in every model and do not count in its size. The other
+    arguments are those of `stepwise`. More than 40 terms need a small `max_size`.
+    """
+    problem = read_problem(X, y, missing, weights=weights)
+    candidates, rows, (_, n, p) = candidates_of(problem, terms), math.prod(problem.leading), problem.X.shape
+    kept = candidates.marked("keep", keep)
+    free = len(kept) - int(np.count_nonzero(kept))
+    if not (max_size is None or (isinstance(max_size, int | np.integer) and max_size >= 0)):
+        raise ValueError(f"max_size must be an integer of 0 or more, not {max_size!r}")
+    if not (isinstance(nbest, int | np.integer) and 1 <= nbest <= MAX_BEST):
+        raise ValueError(f"nbest must be an integer from 1 to {MAX_BEST}, not {nbest!r}")
+    largest = min(free, n - 1, free if max_size is None else int(max_size))
+    _check_size(free - (problem.coding is None and bool((problem.X[0] == 1).all(axis=0).any())), p, largest)
+    shape = (rows, largest + 1, int(nbest))
+    rss, ranks, selected = np.empty(shape), np.zeros(shape, np.intp), np.zeros((*shape, len(kept)), bool)
+    totals, w = np.empty((rows, _TOTALS)), problem.vectors.get("weights", ABSENT)
+    arguments = (problem.X, problem.y, w, *candidates[1:], kept, rss, ranks, selected, totals)
+    in_threads(
+        lambda *part: _search_rows(*part, *arguments), rows, 3000 + n * p + 2000 * 1.2 ** min(free, 50)
+    )
+    if not problem.leading and totals[0, _STATUS] == NO_RESIDUAL_DF:
+        raise ValueError("the terms in every model leave no residual degrees of freedom")
+    if not problem.leading and totals[0, _STATUS]:
+        report(problem, totals[0, _STATUS])
+    sizes, places = np.nonzero((rss < np.inf).any(axis=0) | (np.arange(rss[:1].size) == 0).reshape(shape[1:]))
+    rss, shaped = rss[:, sizes, places], problem.shaped
+    rss[rss == np.inf] = np.nan
+    models = (sizes[None], selected[:, sizes, places], rss, ranks[:, sizes, places], totals)
+    data = (shaped(problem.X), shaped(problem.y.copy()), None if w is ABSENT else shaped(w))
+    dropped = None if problem.dropped is None else shaped(problem.dropped)
+    return Subsets(*map(shaped, models), *data, dropped, _Source(candidates, problem.names, problem.coding))
+
+
+def _check_size(terms: int, columns: int, largest: int) -> None:
+    work = 0
+    for size in range(largest + 1 if terms > MAX_TERMS else 0):
+        work += math.comb(terms, size) * columns**2
+        if work > MAX_WORK:
+            raise ValueError(
+                f"best_subsets searches all sizes for at most {MAX_TERMS} terms; with {terms} terms, "
+                f"max_size can be at most {size - 1}. Or use stepwise"
+            )
+
+
+@kernel
+def _search_rows(
+    start: int,
+    stop: int,
+    X: Floats,
+    y: Floats,
+    w: Floats,
+    starts: Integers,
+    columns: Integers,
+    margins: Integers,
+    kept: NDArray[np.bool_],
+    rss: Floats,
+    ranks: Integers,
+    selected: NDArray[np.bool_],
+    totals: Floats,
+) -> None:
+    _, n, p = X.shape
+    space, model, coef, residuals = workspace(n, p), new_model(n, p), np.empty(p), np.empty(n)
+    for r in range(start, stop):
+        status, used, rank, intercept, full = fit_into(
+            row(X, r), row(y, r), row(w, r), space, coef, residuals
+        )
+        rss[r].fill(np.inf)
+        if status == OK:
+            compress(space, intercept, model)
+            best_of_each_size(
+                model, used, intercept, starts, columns, margins, kept, rss[r], ranks[r], selected[r]
+            )
+        totals[r, _STATUS] = NO_RESIDUAL_DF if status == OK and rss[r, 0, 0] == np.inf else status
+        totals[r, _N], totals[r, _INTERCEPT] = used, intercept
+        totals[r, _FULL_VARIANCE] = max(full, model.limits[p]) / (used - rank) if used > rank else np.nan
+        totals[r, _TOTAL_SS] = full + explained_ss(space.factor, intercept) if status == OK else np.nan
+
+
+@kernel
+def _fit_rows(
+    X: Floats, y: Floats, w: Floats, starts: Integers, columns: Integers, statuses: Integers, *arrays: Any
+) -> None:
+    entry, included, coef, se, fitted, residuals, totals, basis = arrays
+    for r in range(len(entry)):
+        if statuses[r] == OK:
+            outputs = (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r])
+            fit_chosen(row(X, r), row(y, r), row(w, r), starts, columns, entry[r], included[r], *outputs)
+        else:
+            fail(
+                statuses[r],
+                entry[r],
+                included[r],
+                totals[r],
+                coef[r],
+                se[r],
+                fitted[r],
+                residuals[r],
+                basis[r].ravel(),
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    candidates: Candidates
+    names: tuple[str, ...] | None
+    coding: Coding | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subsets:
+    """Models along the last axis, by size and then by fit. In a block, NaN marks one that a row lacks."""
+
+    size: Integers
+    selected: NDArray[np.bool_]  # (..., models, candidates)
+    rss: Floats
+    rank: Integers
+    _totals: Floats
+    _design: Floats
+    _response: Floats
+    _weights: Floats | None
+    _dropped: NDArray[np.bool_] | None
+    _source: _Source
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        return self._source.candidates.labels
+
+    @property
+    def status(self) -> Any:
+        return self._totals[..., _STATUS].astype(int)[()]
+
+    @property
+    def n(self) -> Any:
+        return self._totals[..., _N].astype(int)[()]
+
+    @property
+    def adj_r2(self) -> Floats:
+        n, total = self._totals[..., _N, None], self._totals[..., _TOTAL_SS, None]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 1 - self.rss / (n - self.rank) / total * (n - (self._totals[..., _INTERCEPT, None] >= 0))
+
+    @property
+    def cp(self) -> Floats:
+        """Mallows' statistic; NaN if the model with all terms leaves no residual degrees of freedom."""
+        return (
+            self.rss / self._totals[..., _FULL_VARIANCE, None] - self._totals[..., _N, None] + 2 * self.rank
+        )
+
+    def _penalised(self, penalty: Any) -> Floats:
+        log_weights = np.asarray(log_weight(self._weights))[..., None]
+        return -2 * normal_loglik(self.rss, self._totals[..., _N, None], log_weights) + penalty * (
+            self.rank + 1
+        )
+
+    @property
+    def aic(self) -> Floats:
+        return self._penalised(2)
+
+    @property
+    def bic(self) -> Floats:
+        return self._penalised(np.log(np.maximum(self._totals[..., _N, None], 1)))
+
+    def best(self, criterion: str = "BIC") -> SelectedFit:
+        """The fit of the model that is best by "AIC", "BIC", "Cp" or "adj_r2"."""
+        one_of("criterion", criterion, ("AIC", "BIC", "Cp", "adj_r2"))
+        scores = getattr(self, criterion.lower()) * (-1 if criterion == "adj_r2" else 1)
+        winner = np.where(np.isnan(scores), np.inf, scores).argmin(axis=-1)
+        statuses = np.where((self.status == OK) & np.isnan(scores).all(axis=-1), NO_RESIDUAL_DF, self.status)
+        if statuses.ndim == 0 and statuses:
+            raise ValueError(f"{criterion} is undefined here: the model with all terms fits y exactly")
+        source, given = (
+            self._source,
+            read_problem(self._design, self._response, "raise", weights=self._weights),
+        )
+        dropped = None if self._dropped is None else self._dropped.reshape(statuses.size, -1)
+        problem = Problem(*given[:4], dropped, source.names, source.coding)
+        chosen = np.take_along_axis(self.selected, winner[..., None, None], axis=-2)
+        entry = chosen.reshape(statuses.size, len(self.candidates)).astype(np.intp) - 1
+        included, arrays = np.empty((len(entry), problem.X.shape[2]), bool), result_arrays(problem)
+        data = (problem.X, problem.y, problem.vectors.get("weights", ABSENT))
+        _fit_rows(*data, *source.candidates[1:3], statuses.ravel(), entry, included, *arrays)
+        fields = result_fields(problem, "classical", *arrays)
+        return SelectedFit(*fields, self.candidates, problem.shaped(included), problem.shaped(entry))
+
+    def table(self) -> pd.DataFrame:
+        """A row for each model of one data set."""
+        import pandas as pd
+
+        if self.rss.ndim > 1:
+            raise ValueError(f"table is for one data set, but this is a block of shape {self.rss.shape[:-1]}")
+        terms = [tuple(self.candidates[t] for t in np.flatnonzero(model)) for model in self.selected]
+        measures = {name: getattr(self, name) for name in ("rss", "adj_r2", "cp", "aic", "bic")}
+        return pd.DataFrame({"size": self.size, **measures, "terms": terms})
+
+    def __repr__(self) -> str:
+        if self.rss.ndim > 1:
+            return f"<Subsets block {self.rss.shape[:-1]}: {self.rss.shape[-1]} models>"
+        table = self.table()
+        table["terms"] = [printable(" + ".join(terms)) for terms in table.terms]
+        return table.to_string(index=False, float_format="{:.6g}".format)
