@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf_inline
 
 Floats = NDArray[np.float64]
 T = TypeVar("T")
@@ -61,6 +61,12 @@ def as_block(**arguments: tuple[Any, int]) -> tuple[tuple[int, ...], list[Floats
 def row(block: Any, index: int) -> Any:
     """Data set `index` of an array from `as_block`."""
     return block[index if len(block) > 1 else 0]
+
+
+@leaf_inline
+def row_index(block: Any, index: int) -> int:
+    """Where `row` looks, for a `leaf`."""
+    return index if len(block) > 1 else 0
 
 
 def one_of(name: str, value: T, options: Collection[T]) -> T:

@@ -29,7 +29,7 @@ _f_tail, _chi_square_tail = _from_scipy("fdtrc", 3), _from_scipy("chdtrc", 2)
 @leaf
 def statistic(criterion: int, gain: float, rss: float, df: int, df_resid: int, n: int) -> float:
     """For a term of `df` that takes `gain` off the sum of squares, leaving `rss` on `df_resid`."""
-    if criterion == F or criterion == WALD:
+    if criterion in (F, WALD):
         return gain / rss * df_resid / (max(df, 1) if criterion == F else 1)
     return n * math.log1p(gain / rss)
 
