@@ -11,4 +11,5 @@ from .run.replay import replay as replay
 from .run.solve import solve as solve
 from .study.declaration import Study as Study
 from .study.parameters import Grid as Grid
+from .tables import read_table as read_table
 from .truth import SimulatedTruth as SimulatedTruth
