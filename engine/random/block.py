@@ -138,7 +138,7 @@ class BlockGenerator:
         return shifted(exp(call.exponential(1 / call.checked("a", a, POSITIVE))), -1.0, 1.0)
 
     def _gamma_parts(self, call: Call, shape: Parameter) -> tuple[Floats, Floats | None]:
-        """g and e with g · exp(e) ~ Gamma(shape), since a draw with a tiny shape underflows; None for e = 0."""
+        """g and e (None for 0) with g · exp(e) ~ Gamma(shape): with a tiny shape the product underflows."""
         boost, small = self._call(call.size), shape < 1
         if not (small if isinstance(small, bool) else small.any()):
             return call.gamma(shape), None

@@ -64,7 +64,8 @@ class Call:
         if len(shape) > len(self.shape) or any(given not in (1, wanted) for given, wanted in lengths):
             raise ValueError(
                 f"{name} has shape {shape}, which fits neither size {self.shape[1:]} nor the block "
-                f"{self.shape}; a value for each replication needs one more axis than size, as in {name}[:, None]"
+                f"{self.shape}; a value for each replication needs one more axis than size, "
+                f"as in {name}[:, None]"
             )
 
     def _fill(self, kernel: Callable[..., None], dtype: type, *parameters: float) -> NDArray[Any]:

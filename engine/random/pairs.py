@@ -10,8 +10,8 @@ from typing import Any
 from numba import uint64
 
 from mcstudy.numeric.elementary import as_bits, as_float, multiply_add
-from mcstudy.numeric.jit import inline, kernel
 from mcstudy.numeric.interleaving import STEP, interleaved
+from mcstudy.numeric.jit import inline, kernel
 from mcstudy.random.counter import LOW, philox, to_normals, to_uniform
 
 Stream = tuple[int, int, int]

@@ -10,8 +10,8 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.interleaving import interleaved
+from mcstudy.numeric.jit import kernel
 from mcstudy.random.counter import HALF, LOW, philox, to_integer, to_normals, to_uniform
 from mcstudy.random.pairs import bit_pairs, normal_pairs, uniform_pairs, whole_steps
 from mcstudy.random.selection import shuffle_into

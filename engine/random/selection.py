@@ -11,7 +11,7 @@ from mcstudy.random.counter import HALF, LOW, to_integer
 
 @inline
 def _scaled_in_place(bits: Any, low: Any, span: Any) -> bool:
-    """`to_integer` in 32-bit halves, which vectorize. Does nothing if any draw might need a second attempt."""
+    """`to_integer` in 32-bit halves, which vectorize. Does nothing if any draw might be rejected."""
     doubtful = False
     for i in range(len(bits)):
         doubtful |= bits[i] * span < span
@@ -27,7 +27,11 @@ def to_ranges(bits: Any, lows: Any, spans: Any, key: int, call: int, first: int)
     """low + an integer below span, modulo 2⁶⁴; a span of 0 means 2⁶⁴. Limits are one, or one a draw."""
     rows, count = bits.shape
     step = int64(len(spans) > 1)
-    if len(spans) == 1 and 0 < spans[0] <= LOW and _scaled_in_place(bits.reshape(bits.size), lows[0], spans[0]):
+    if (
+        len(spans) == 1
+        and 0 < spans[0] <= LOW
+        and _scaled_in_place(bits.reshape(bits.size), lows[0], spans[0])
+    ):
         return
     for r in range(rows):
         for i in range(count):

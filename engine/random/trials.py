@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from mcstudy.numeric.elementary import expm1, log1p, log_positive, polynomial
-from mcstudy.numeric.jit import inline, kernel
 from mcstudy.numeric.interleaving import interleaved
+from mcstudy.numeric.jit import inline, kernel
 from mcstudy.random.counter import HALF, LOW, philox, to_circle, to_normals, to_uniform
 from mcstudy.random.pairs import locate
 

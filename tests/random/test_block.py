@@ -84,8 +84,8 @@ def test_spawning_is_reproducible_and_never_repeats():
 def test_size_is_one_replications_shape(size):
     rng, plain = BlockGenerator(1, 0, 4), np.random.default_rng()
     for method, *arguments in [
-        ("normal",), ("standard_t", 3), ("gamma", 0.5), ("poisson", 50), ("binomial", 5, 0.7), ("integers", 5),
-        ("choice", 9), ("dirichlet", [1, 2]), ("multinomial", 3, [0.5, 0.5]),
+        ("normal",), ("standard_t", 3), ("gamma", 0.5), ("poisson", 50), ("binomial", 5, 0.7),
+        ("integers", 5), ("choice", 9), ("dirichlet", [1, 2]), ("multinomial", 3, [0.5, 0.5]),
         ("multivariate_normal", [0, 0], np.eye(2)),
     ]:  # fmt: skip
         got = getattr(rng, method)(*arguments, size=size)

@@ -37,5 +37,5 @@ def test_keys_are_fresh_and_belong_to_their_replication():
 
 
 def test_plain_studies_need_no_numba():
-    code = "import sys; from mcstudy.random import resolve, inside_study; resolve(1); print('numba' in sys.modules)"
+    code = "import sys; import mcstudy.random as r; r.resolve(1); print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

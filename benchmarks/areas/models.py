@@ -1,0 +1,72 @@
+"""Sampling from a CDF, causal models and reading tables."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from scipy.stats.sampling import NumericalInversePolynomial
+
+from benchmarks.harness import Limit, Ratio, seconds
+from mcstudy import read_table
+from mcstudy.experiments.g_computation import model
+from mcstudy.random import BlockGenerator
+from mcstudy.stats import inverse_cdf
+from mcstudy.tables import reading
+
+RNG = np.random.default_rng(0)
+
+
+def time_inverse_cdf() -> Iterator[Ratio | Limit]:
+    ours = partial(inverse_cdf, partial(special.stdtr, 5))
+    density = SimpleNamespace(pdf=lambda x: (1 + x * x / 5) ** -3)
+    spline, peer = ours(), NumericalInversePolynomial(density, u_resolution=1e-8, random_state=RNG)
+    u = np.linspace(0.001, 0.999, 999)
+    np.testing.assert_allclose(spline.quantile(u), peer.ppf(u), atol=1e-4)
+    yield Limit("`inverse_cdf` of t₅, building", 1e3 * seconds(ours), 100, "ms")
+    for name, rng, size, total in [
+        ("a block, 32 × 500", BlockGenerator(1, 0, 32), 500, 16_000),
+        ("10⁶", RNG, 10**6, 10**6),
+    ]:
+        peers = {"SciPy's PINV": seconds(partial(peer.rvs, total))}
+        yield Ratio(f"`inverse_cdf` of t₅, drawing {name}", seconds(partial(spline.sample, size, rng)), peers)
+
+
+def by_hand(size: Any, treat_all: bool = False) -> Any:
+    w = RNG.uniform(0, 50, size)
+    treated = 1 if treat_all else 0.02 * w + RNG.standard_normal(size) > -math.log(3)
+    return -w + 10 * treated - 3 * RNG.standard_normal(size)
+
+
+def time_causal_model() -> Iterator[Ratio]:
+    parameters = {"outcome": "steep", "threshold": 0.25}
+    sample = partial(model.sample, 500, BlockGenerator(1, 0, 32), **parameters)
+    assert abs(sample()["y"].mean() - by_hand((32, 500)).mean()) < 0.8
+    yield Ratio(
+        "causal model, a block of 32 × 500", seconds(sample), {"NumPy": seconds(partial(by_hand, (32, 500)))}
+    )
+    truth = partial(model.truth, "y", RNG, do={"a": 1}, **parameters)
+    assert abs(truth().value - by_hand(2_000_000, True).mean()) < 0.07
+    peers = {"NumPy": seconds(lambda: by_hand(2_000_000, True).mean())}
+    yield Ratio("causal model, a truth from 2·10⁶ units", seconds(truth), peers)
+
+
+def time_tables() -> Iterator[Ratio]:
+    n = 100_000
+    frame = pd.DataFrame(RNG.normal(size=(n, 8)).round(6)).add_prefix("x")
+    frame = frame.assign(count=RNG.poisson(50, n), label=RNG.choice(["north", "south", "east"], n))
+    with tempfile.TemporaryDirectory() as folder:
+        for name, marks in [("CSV", {}), ("CSV with decimal commas", {"sep": ";", "decimal": ","})]:
+            path = Path(folder, f"{name}.csv")
+            frame.to_csv(path, index=False, **marks)
+            pd.testing.assert_frame_equal(read_table(path), frame)
+            peers = {"pandas": seconds(partial(pd.read_csv, path, **marks))}
+            first = seconds(lambda path=path: (reading._table.cache_clear(), read_table(path)))
+            yield Ratio(f"`read_table`, {name}, 10⁵ × 10", first, peers, target=1)
+        yield Ratio("`read_table`, the same file again", seconds(partial(read_table, path)), peers)
