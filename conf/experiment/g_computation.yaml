@@ -1,0 +1,5 @@
+# @package _global_
+study: g_computation
+replications: 2000
+sweep:
+  degree: [0, 1]
