@@ -18,7 +18,11 @@ from mcstudy.stats import CausalModel, kernel_smooth, select_bandwidth
 
 study = Study()
 
-CURVES = {"steep": np.negative, "flat": lambda w: -0.01 * w, "sine": lambda w: 10 * np.sin(w / 2)}
+CURVES: dict[str, Any] = {
+    "steep": np.negative,
+    "flat": lambda w: -0.01 * w,
+    "sine": lambda w: 10 * np.sin(w / 2),
+}
 BANDWIDTHS = np.geomspace(0.25, 32, 15)
 
 model = CausalModel(

@@ -139,7 +139,8 @@ class BlockGenerator:
 
     def _gamma_parts(self, call: Call, shape: Parameter) -> tuple[Floats, Floats | None]:
         """g and e (None for 0) with g · exp(e) ~ Gamma(shape): with a tiny shape the product underflows."""
-        boost, small = self._call(call.size), shape < 1
+        boost = self._call(call.size)
+        small: Any = shape < 1
         if not (small if isinstance(small, bool) else small.any()):
             return call.gamma(shape), None
         return call.gamma(shape + small), boost.exponential(small / -np.maximum(shape, 1e-300))

@@ -71,7 +71,7 @@ class Call:
     def _fill(self, kernel: Callable[..., None], dtype: type, *parameters: float) -> NDArray[Any]:
         rows, count = self.rows, self.count
         if -count % _VALUES_A_STEP <= count / 8:  # little of a row's last step is wasted
-            out = np.empty(rows * count + _VALUES_A_STEP, dtype)
+            out: NDArray[Any] = np.empty(rows * count + _VALUES_A_STEP, dtype)
             kernel(out, *self.stream, rows, count, None, *parameters)
             return out[: rows * count].reshape(self.shape)
         even = count + count % 2

@@ -39,7 +39,7 @@ def integers(call: Call, low: Any, high: Any, dtype: Any = np.int64, endpoint: b
         least, most, empty = (
             int(np.min(low)),
             int(np.max(high)),
-            np.any(low > high if endpoint else low >= high),
+            bool(np.any(low > high if endpoint else low >= high)),
         )
         lows, ends = (np.broadcast_to(each, call.shape).astype(np.uint64).reshape(-1) for each in (low, high))
         spans = ends - lows + np.uint64(endpoint)

@@ -123,7 +123,7 @@ def sheet_cells(file: Path, sheet: str | None) -> Cells:
         raise ValueError(
             f"several sheets hold tables: give sheet, one of {', '.join(repr(each.name) for each in tables)}"
         )
-    grid = tables[0].to_python(skip_empty_area=False, preserve_errors=True)
+    grid: list[Any] = tables[0].to_python(skip_empty_area=False, preserve_errors=True)
     # A label merged down several rows belongs to each of them.
     for (top, left), (bottom, _) in tables[0].merged_cell_ranges if reports_merges else ():
         for row in grid[top + 1 : bottom + 1]:

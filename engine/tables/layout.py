@@ -69,7 +69,8 @@ def _header_place(cells: Cells, counts: NDArray[np.int64], header: int | None) -
 
 
 def _names(cells: Cells, top: int, used: NDArray[np.bool_], guessed: bool) -> dict[int, str]:
-    row, names = cells.rows[top], {}
+    row = cells.rows[top]
+    names: dict[int, str] = {}
     for j, column in enumerate(cells.columns):
         name = normalized(column[top].as_py())
         if guessed and re.fullmatch(NUMBER_LIKE, name):

@@ -96,7 +96,7 @@ def _bracket(cdf: Cdf, support: tuple[float, float], tail: float, tolerance: flo
                 )
             step *= 2
         ends.append(x)
-    cdf(np.linspace(*ends, 1000))  # a density in its place falls somewhere
+    cdf(np.linspace(ends[0], ends[1], 1000))  # a density in its place falls somewhere
     return ends
 
 
