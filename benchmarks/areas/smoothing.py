@@ -11,6 +11,7 @@ from scipy.interpolate import BSpline, make_lsq_spline, make_smoothing_spline
 
 from benchmarks.harness import Limit, Ratio, r_seconds, run_r
 from benchmarks.harness import seconds as harness_seconds
+from benchmarks.studies import per_replication
 from mcstudy import stats
 from mcstudy.stats.smoothing.sweep import smooth_sorted
 
@@ -258,3 +259,27 @@ def time_growth() -> Iterator[Limit]:
     }.items():
         growth = seconds(partial(smoother, *large)) / seconds(partial(smoother, *small))
         yield Limit(f"{name}: n=10⁶ against 10⁵", growth, 20, "×")
+
+
+def time_study() -> Iterator[Ratio]:
+    """The methods of `smoothers` that R has ready-made, against a loop in R that stores nothing."""
+    scenario = ("curve=expit", "n=500", "noise=0.03", "knots=5")
+    ours, summary = per_replication(
+        "smoothers", 4000, *scenario, "methods=[binned,lowess,b_spline,spline_gcv]"
+    )
+    setup = """m <- function(x) sqrt(plogis(3.5 * x - 5 * x^2 + 2 * x^3)); g <- seq(0, 2, length = 201)
+        one <- function() {
+            x <- runif(500, 0, 2); y <- m(x) + 0.03 * rnorm(500); basis <- splines::bs(x, df = 8)
+            fits <- cbind(approx(locpoly(x, y, bandwidth = 0.08), xout = g, rule = 2)$y,
+                approx(lowess(x, y, 0.2), xout = g, rule = 2, ties = "ordered")$y,
+                cbind(1, suppressWarnings(predict(basis, g))) %*% .lm.fit(cbind(1, basis), y)$coefficients,
+                predict(smooth.spline(x, y), g)$y)
+            colSums(c(0.005, rep(0.01, 199), 0.005) * (fits - m(g))^2)
+        }"""
+    errors = summary[summary.measure == "mean_ise"].set_index("method").value
+    theirs = run_r(f"{setup}; set.seed(1); rowMeans(replicate(300, one()))", "KernSmooth")
+    if theirs is not None:
+        np.testing.assert_allclose(errors[["binned", "lowess", "b_spline", "spline_gcv"]], theirs, rtol=0.12)
+    yield Ratio(
+        "`smoothers` study, four methods, n=500", ours, {"R": r_seconds("one()", "KernSmooth", setup)}
+    )

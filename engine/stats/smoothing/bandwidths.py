@@ -12,7 +12,6 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, stream_keys
 from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
-from mcstudy.stats.smoothing.leaves import leaf_inline
 from mcstudy.stats.smoothing.polynomial import fit_workspace, small_system
 from mcstudy.stats.smoothing.sample import (
     BAD_VALUES,
@@ -127,7 +126,7 @@ def _random_folds(weights: Floats, n: int, folds: int, keys: Any) -> Indices:
     return labels
 
 
-@leaf_inline
+@jit.leaf_inline
 def _default_candidate(x: Floats, place: float) -> float:
     """From distinct sorted x. The spacing is taken in the middle half, which outliers cannot stretch."""
     first = len(x) // 4
@@ -138,7 +137,7 @@ def _default_candidate(x: Floats, place: float) -> float:
     return smallest * (2.0 * (x[-1] - x[0]) / smallest) ** place
 
 
-@leaf_inline
+@jit.leaf_inline
 def _copy(data: Floats, i: int, into: Floats, j: int) -> None:
     into[0, j], into[1, j], into[2, j] = data[0, i], data[1, i], data[2, i]
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
 from mcstudy.stats.smoothing.curves import Curve
-from mcstudy.stats.smoothing.leaves import leaf
 from mcstudy.stats.smoothing.polynomial import (
     RECORD,
     RESPONSE,
     SCALE,
+    UNIT,
     fit_from_moments,
     fit_workspace,
     local_fit,
@@ -149,8 +149,8 @@ def binned_fits(bins: Floats, spacing: float, h: float, degree: int, derivative:
     for g in range(size):
         for m in range(2 * degree + 1):
             record[m], record[RESPONSE + m] = moments[m, g], moments[RESPONSE + min(m, degree), g]
-        record[SCALE] = record[0]
-        value = fit_from_moments(record, unit, degree, derivative, system)
+        record[SCALE], record[UNIT] = record[0], unit
+        value = fit_from_moments(record, degree, derivative, system)
         while low < count and occupied[0, low] < g - lags:
             low += 1
         while high < count and occupied[0, high] <= g + lags:

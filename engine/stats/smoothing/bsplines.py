@@ -6,9 +6,8 @@ B-splines j … j + degree are those that are not zero on piece j.
 
 from typing import Any
 
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
 
 # A row of a triangle starts with this weight in place of 0, which spares `rotation` a branch.
 EMPTY = 1e-200

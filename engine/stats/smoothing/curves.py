@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline, row_index
+from mcstudy.stats.arrays import Floats, as_floats, row_index
 from mcstudy.stats.smoothing.sample import as_points, count_below, whole_number
 
 

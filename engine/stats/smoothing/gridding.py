@@ -15,15 +15,16 @@ from typing import Any
 import numpy as np
 
 from mcstudy.numeric.elementary import exp
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
-from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE
+from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE, UNIT
 from mcstudy.stats.smoothing.power_sums import powers
 
 _SPACING, _NODES = 0.335, 5 * LANES  # the first node left out has weight exp(−6.7²) < 1e-19
 _CONSTANT = _SPACING * math.sqrt(2 / math.pi)
+# Errors scale as the weight in a target's window times this: He₄ and He₆ magnify the tails left out.
+_ERROR_SCALES = tuple(_CONSTANT**2 * growth for growth in (1, 1, 10, 1000))
 # The nodes around a cell, from its middle. A point a past the middle gives the node at g the weight
 # exp(−g²) · exp(2 a g − a²): a constant times a geometric sequence, which costs two exponentials in all.
 _OFFSETS = _SPACING * (np.arange(_NODES) - (_NODES - 1) / 2)
@@ -107,7 +108,11 @@ def _collect(grid: Floats, i: int, degree: int, record: Floats) -> None:
         lanes *= step
         store(grid, (_CURRENT, j), share)
         store(grid, (_BEFORE, j), splat(0.0))
-    record[0], record[RESPONSE], record[SCALE] = total(moment), total(response), total(scale) * _CONSTANT**2
+    record[0], record[RESPONSE], record[SCALE] = (
+        total(moment),
+        total(response),
+        total(scale) * _ERROR_SCALES[degree],
+    )
     for m in range(1, 2 * degree + 1):
         moment = response = splat(0.0)
         for j in range(0, _NODES, LANES):
@@ -121,27 +126,23 @@ def _collect(grid: Floats, i: int, degree: int, record: Floats) -> None:
 
 
 @leaf
-def gridded_moments(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    level: float,
-    at: Floats,
-    h: float,
-    degree: int,
-    grid: Floats,
-    records: Floats,
+def fill_grid(
+    x: Floats, y: Floats, weights: Floats, level: float, at: Floats, h: float, grid: Floats
 ) -> None:
-    """As `power_moments`, with unit h. The targets span at most `SPAN`, and x is within `REACH` of them."""
-    origin, inverse_h = at[0], 1.0 / h
-    for j in range(0, int((at[-1] - origin) * inverse_h / _SPACING) + 3 * _NODES + 4, LANES):
+    """Spread x and y − level for sorted targets that span at most `SPAN`; x is within `REACH` of them."""
+    for j in range(0, int((at[-1] - at[0]) / h / _SPACING) + 3 * _NODES + 4, LANES):
         store(grid, (_MASS, j), splat(0.0))
         store(grid, (_RESPONSE, j), splat(0.0))
     for start in range(0, len(x), _CHUNK):
         chunk = slice(start, start + _CHUNK)
-        _locate(x[chunk], origin, inverse_h, grid)
+        _locate(x[chunk], at[0], 1.0 / h, grid)
         _spread(y[chunk], weights[chunk], level, grid)
-    for j in range(len(at)):
-        if j % _CHUNK == 0:
-            _locate(at[j : j + _CHUNK], origin, inverse_h, grid)
-        _collect(grid, j % _CHUNK, degree, records[j])
+
+
+@leaf_inline
+def gridded_record(at: Floats, j: int, h: float, degree: int, grid: Floats, record: Floats) -> None:
+    """Fill the record of target j. Targets must be taken in turn."""
+    if j % _CHUNK == 0:
+        _locate(at[j : j + _CHUNK], at[0], 1.0 / h, grid)
+    _collect(grid, j % _CHUNK, degree, record)
+    record[UNIT] = h

@@ -7,24 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcstudy.numeric import jit
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline, row_index
-from mcstudy.stats.smoothing.means import WORK, Mask, kernel_means
-from mcstudy.stats.smoothing.polynomial import fit_workspace, local_fit, small_system, weighted_fit
+from mcstudy.stats.arrays import Floats, as_floats, one_of, require
+from mcstudy.stats.smoothing.local_rows import fit_rows, mean_rows, sweep_rows, valid_settings, weighted_fits
+from mcstudy.stats.smoothing.means import WORK, Mask
 from mcstudy.stats.smoothing.sample import (
-    Indices,
     Sample,
     as_sample,
     as_setting,
     gather,
-    merge_ties,
     reject_bad_points,
     whole_number,
 )
-from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, is_bandwidth, reject_bad_bandwidths
-from mcstudy.stats.smoothing.sweep import smooth_sorted
+from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, reject_bad_bandwidths
 
 KernelFunction = Callable[[Floats], ArrayLike]
 
@@ -62,7 +57,7 @@ def kernel_smooth(
         one_of("kernel", kernel, SHAPES)
     degree = whole_number("degree", degree, 0, MAX_DEGREE)
     derivative = whole_number("derivative", derivative, 0, degree)
-    own = [one_of("per_row", name, ("at", "bandwidth")) for name in _names(per_row)]
+    own = _names(per_row) if per_row else ()
     sample, keep = _sample_and_mask(x, y, weights)
     h_shape, h = as_setting("bandwidth", bandwidth, sample.leading, "bandwidth" in own)
     if at is None:
@@ -89,8 +84,9 @@ def kernel_smooth(
     return sample.shaped(np.ascontiguousarray(out.transpose(0, 2, 1)), *h_shape, *at_shape)
 
 
-def _names(per_row: Any) -> Collection[Any]:
-    return per_row if isinstance(per_row, (tuple, list, set)) else (per_row,)
+def _names(per_row: Any) -> Collection[str]:
+    given = per_row if isinstance(per_row, (tuple, list, set)) else (per_row,)
+    return [one_of("per_row", name, ("at", "bandwidth")) for name in given]
 
 
 def _sample_and_mask(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> tuple[Sample, Mask]:
@@ -109,7 +105,7 @@ def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out
 
     def work(start: int, stop: int) -> None:
         valid.append(
-            _mean_rows(*sample[1:], keep, at, h, shape, np.empty(WORK + h.shape[1]), out, start, stop)
+            mean_rows(*sample[1:], keep, at, h, shape, np.empty(WORK + h.shape[1]), out, start, stop)
         )
 
     in_threads(work, len(out), 0.2 * sample.n * at.shape[1] * (h.shape[1] + 1))
@@ -123,7 +119,7 @@ def _by_fits(
     if at.shape[1] <= _FEW_FITS:
 
         def work(start: int, stop: int) -> None:
-            valid.append(_fit_rows(*data, np.arange(sample.n), *settings, start, stop))
+            valid.append(fit_rows(*data, *settings, start, stop))
 
         in_threads(work, len(out), 3.0 * sample.n * at.shape[1] * h.shape[1])
     else:
@@ -131,7 +127,7 @@ def _by_fits(
         at_order = order if at is sample.x else at.argsort()
 
         def work(start: int, stop: int) -> None:
-            valid.append(_sweep_rows(*data, order, at_order, *settings, start, stop))
+            valid.append(sweep_rows(*data, order, at_order, *settings, start, stop))
 
         in_threads(work, len(out) * h.shape[1], 15.0 * (sample.n + at.shape[1]))
     return all(valid)
@@ -145,7 +141,7 @@ def _by_function(
     for r in range(len(out)):
         xs, ys, ws, points, widths = (array[r % len(array)] for array in (*sample[1:], at, h))
         count = gather(xs, ys, ws, order, data)
-        if count < 0 or not _valid_settings(points, widths):
+        if count < 0 or not valid_settings(points, widths):
             valid = False
             continue
         x, y, weights = data[:, :count]
@@ -154,7 +150,7 @@ def _by_function(
             for j in range(0, len(points), step):
                 some = points[j : j + step]
                 k = _kernel_values(function, ((x - some[:, None]) / width).ravel()).reshape(len(some), count)
-                out[r, j : j + step, b] = _weighted_fits(x, y, k * weights, some, degree, derivative)
+                out[r, j : j + step, b] = weighted_fits(x, y, k * weights, some, degree, derivative)
     return valid
 
 
@@ -164,125 +160,3 @@ def _kernel_values(function: KernelFunction, u: Floats) -> Floats:
         raise ValueError(f"kernel must return one weight for each u, but gave shape {k.shape} for {u.shape}")
     require("kernel(u)", k, np.isfinite(k), "finite")
     return k
-
-
-@leaf_inline
-def _valid_settings(at: Floats, bandwidths: Floats) -> bool:
-    valid = True
-    for point in at:
-        valid &= abs(point) < math.inf
-    for h in bandwidths:
-        valid &= is_bandwidth(h)
-    return valid
-
-
-@leaf_inline
-def _spoil(out: Floats, r: int) -> None:
-    for j in range(out.shape[1]):
-        for b in range(out.shape[2]):
-            out[r, j, b] = math.nan
-
-
-@leaf
-def _mean_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    keep: Mask,
-    at: Floats,
-    h: Floats,
-    shape: int,
-    work: Floats,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> bool:
-    all_valid = True
-    for r in range(start, stop):
-        points, widths, kept = at[row_index(at, r)], h[row_index(h, r)], keep[row_index(keep, r)]
-        xs, ys, ws = x[row_index(x, r)], y[row_index(y, r)], weights[row_index(weights, r)]
-        valid = _valid_settings(points, widths)
-        for j in range(len(points)):
-            valid &= kernel_means(xs, ys, ws, kept, points[j], widths, shape, work, out[r, j])
-        if not valid:
-            all_valid = False
-            _spoil(out, r)
-    return all_valid
-
-
-@jit.kernel
-def _fit_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    order: Indices,
-    at: Floats,
-    h: Floats,
-    shape: int,
-    degree: int,
-    derivative: int,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> bool:
-    data, work, system = np.empty((3, len(order))), fit_workspace(len(order)), small_system()
-    all_valid = True
-    for r in range(start, stop):
-        points, widths = row(at, r), row(h, r)
-        count = gather(row(x, r), row(y, r), row(weights, r), order, data)
-        if count < 0 or not _valid_settings(points, widths):
-            all_valid = False
-            _spoil(out, r)
-            continue
-        xs, ys, ws = data[0, :count], data[1, :count], data[2, :count]
-        for j in range(len(points)):
-            for b in range(len(widths)):
-                out[r, j, b] = local_fit(
-                    xs, ys, ws, points[j], widths[b], shape, degree, derivative, work, system
-                )
-    return all_valid
-
-
-@jit.kernel
-def _sweep_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    order: Indices,
-    at_order: Indices,
-    at: Floats,
-    h: Floats,
-    shape: int,
-    degree: int,
-    derivative: int,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> bool:
-    """A task is one bandwidth of one row, so that a single data set can use several cores."""
-    data, targets, fits = np.empty((3, x.shape[1])), np.empty(at.shape[1]), np.empty(at.shape[1])
-    all_valid, valid, count = True, True, 0
-    for task in range(start, stop):
-        r, b = divmod(task, h.shape[1])
-        points, places = row(at, r), row(at_order, r)
-        if b == 0 or task == start:
-            count = gather(row(x, r), row(y, r), row(weights, r), row(order, r), data)
-            valid = count >= 0 and _valid_settings(points, row(h, r))
-            all_valid &= valid
-            count = merge_ties(data, count)
-            for j in range(len(points)):
-                targets[j] = points[places[j]]
-        if valid:
-            xs, ys, ws = data[0, :count], data[1, :count], data[2, :count]
-            smooth_sorted(xs, ys, ws, targets, row(h, r)[b], shape, degree, derivative, fits)
-        for j in range(len(points)):
-            out[r, places[j], b] = fits[j] if valid else math.nan
-    return all_valid
-
-
-@jit.kernel
-def _weighted_fits(x: Floats, y: Floats, k: Floats, at: Floats, degree: int, derivative: int) -> Floats:
-    out, work, system = np.empty(len(at)), fit_workspace(len(x)), small_system()
-    for j in range(len(at)):
-        out[j] = weighted_fit(x, y, k[j], at[j], degree, derivative, work, system)
-    return out

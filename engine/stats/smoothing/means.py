@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.numeric.elementary import as_bits, as_float, exp
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.lanes import LANES, if_greater, load, splat, total
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline, leaf_reduction
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, UNIFORM
 
 Mask = NDArray[np.bool_]

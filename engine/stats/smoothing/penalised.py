@@ -7,11 +7,10 @@ Gram matrices, stays accurate when knots nearly coincide.
 import math
 from typing import Any
 
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.smoothing.bsplines import EMPTY, knot, rotation
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
 
 # The rows of `trial`, whose columns are the lanes.
 LAMBDA, DF, RSS = range(3)
@@ -80,14 +79,12 @@ def solve_splines(data: Floats, penalty: Floats, merged: Floats, trial: Floats) 
 
     `merged` has shape (B-splines, 5, lanes), and is left with the coefficients in `merged[:, 4]`.
     """
-    zero, lam = splat(0.0), load(trial, (LAMBDA,))
+    zero, one, lam = splat(0.0), splat(1.0), load(trial, (LAMBDA,))
     empty = (splat(EMPTY), zero, zero, zero, zero)
     window = (empty, empty, empty, empty)
     for j in range(len(data)):
         d = data[j]
-        window = _absorb(
-            window, splat(d[0]), (splat(1.0), splat(d[1]), splat(d[2]), splat(d[3]), splat(d[4]))
-        )
+        window = _absorb(window, splat(d[0]), (one, splat(d[1]), splat(d[2]), splat(d[3]), splat(d[4])))
         if j < len(penalty):
             p = penalty[j]
             window = _absorb(window, lam * p[0], (splat(p[1]), splat(p[2]), splat(p[3]), splat(p[4]), zero))
@@ -95,8 +92,10 @@ def solve_splines(data: Floats, penalty: Floats, merged: Floats, trial: Floats) 
             store(merged, (j, m), lanes)
         window = (window[1], window[2], window[3], empty)
 
-    # Backwards: the coefficients c, and the band s of the inverse Gram matrix (Takahashi et al. 1973).
-    c1 = c2 = c3 = s11 = s12 = s13 = s22 = s23 = s33 = df = rss = zero
+    # Backwards: the coefficients c₁, c₂, c₃ after j, and their block of the inverse Gram matrix as
+    # Σ wₖ rₖ rₖ′ with r₁ = (1, r₁₂, r₁₃), r₂ = (0, 1, r₂₃), r₃ = (0, 0, 1). This is the recurrence of
+    # Takahashi et al. (1973) in factored form, which loses half as many digits.
+    c1 = c2 = c3 = w1 = w2 = w3 = r12 = r13 = r23 = df = rss = zero
     for j in range(len(data) - 1, -1, -1):
         u1, u2, u3 = load(merged, (j, 1)), load(merged, (j, 2)), load(merged, (j, 3))
         c0 = load(merged, (j, 4)) - u3 * c3 - u2 * c2 - u1 * c1
@@ -105,14 +104,21 @@ def solve_splines(data: Floats, penalty: Floats, merged: Floats, trial: Floats) 
         weight, v1, v2, v3, response = data[j, 0], data[j, 1], data[j, 2], data[j, 3], data[j, 4]
         residual = response - c0 - v1 * c1 - v2 * c2 - v3 * c3
         rss += weight * residual * residual
-        e1, e2, e3 = v1 - u1, v2 - u2, v3 - u3  # the data row's leverage is weight · (own + e′ s e)
-        cross = e1 * (e2 * s12 + e3 * s13) + e2 * e3 * s23
-        df += weight * (own + e1 * e1 * s11 + e2 * e2 * s22 + e3 * e3 * s33 + 2.0 * cross)
-        s01 = zero - u3 * s13 - u2 * s12 - u1 * s11
-        s02 = zero - u3 * s23 - u2 * s22 - u1 * s12
-        s03 = zero - u3 * s33 - u2 * s23 - u1 * s13
-        s00 = own - u3 * s03 - u2 * s02 - u1 * s01
-        c1, c2, c3, s11, s12, s13, s22, s23, s33 = c0, c1, c2, s00, s01, s02, s11, s12, s22
+        e3 = v3 - u3
+        e2, e1 = v2 - u2 + e3 * r23, v1 - u1 + (v2 - u2) * r12 + e3 * r13
+        df += weight * (own + w1 * e1 * e1 + w2 * e2 * e2 + w3 * e3 * e3)  # the data row's leverage
+        window = ((own + w3 * u3 * u3, zero, zero, zero, zero), empty, empty, empty)
+        window = _absorb(window, w1, (zero - u1 - u2 * r12 - u3 * r13, one, r12, zero, zero))
+        window = _absorb(window, w2, (zero - u2 - u3 * r23, zero, one, zero, zero))
+        w1, r12, r13, w2, r23, w3 = (
+            window[0][0],
+            window[0][1],
+            window[0][2],
+            window[1][0],
+            window[1][1],
+            window[2][0],
+        )
+        c1, c2, c3 = c0, c1, c2
     store(trial, (DF,), df)
     store(trial, (RSS,), rss)
 
@@ -155,7 +161,7 @@ def search_lambda(
             loss, df = _loss(trial, lane, rss, n, target), trial[DF, lane]
             descending = loss < best_loss and best < position + 1.5 * step
             if target > 0.0:
-                hopeless = df > target
+                hopeless = df > target - 1e-9
             else:
                 hopeless = gcv_score(rss, df, n) > best_loss or (df > 0.8 * n and not descending)
             if searching and loss < best_loss and (target > 0.0 or not hopeless):

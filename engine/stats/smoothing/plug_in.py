@@ -135,7 +135,7 @@ def _smoother_df(counts: Floats, width: float) -> float:
 @kernel
 def _usable(h: float, spacing: float) -> float:
     """Data without noise or without curvature send a pilot bandwidth to 0, infinity or 0 / 0."""
-    return max(h, 1.001 * spacing / CUT) if h < 1e6 else 1e6
+    return max(h, 1.001 * spacing / CUT) if h < math.inf else 1.0
 
 
 @kernel

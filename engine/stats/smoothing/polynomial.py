@@ -5,68 +5,70 @@ import math
 import numpy as np
 
 from mcstudy.numeric.elementary import as_bits, exp
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.lanes import LANES
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline, leaf_reduction
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, MAX_DEGREE, UNIFORM, epanechnikov, gaussian_exponent
 
 SIZE = MAX_DEGREE + 1
-# A target's record holds Σ k uᵐ from its start, Σ k y uᵐ from `RESPONSE` on, and at `SCALE` the size of
-# the sums that they were computed from.
-RESPONSE, SCALE, RECORD = LANES, LANES - 1, 2 * LANES
+# A target's record holds Σ k uᵐ from its start and Σ k y uᵐ from `RESPONSE` on, for u = (x − at) / unit;
+# at `SCALE`, the size of the sums that they were computed from; and the `UNIT`.
+SCALE, RESPONSE, UNIT, RECORD = LANES - 1, LANES, 2 * LANES - 1, 2 * LANES
 _FACTORIALS = (1.0, 1.0, 2.0, 6.0)
-# Moments carry rounding errors near 1e-15 of their scale, so pivots above this leave nine digits or more.
-_TRUSTED_PIVOT = 1e-6
-# A point that outweighs the rest by e²⁰⁰ is interpolated, just as with any larger weight.
-_LARGEST_EXPONENT = 200.0
+# Moments have errors near 1e-15 of their scale, so eigenvalues above this leave about nine digits.
+_TRUSTED_EIGENVALUE = 1e-6
+# A point that outweighs the rest by e³⁰⁰ is interpolated, just as with any larger weight.
+_LARGEST_EXPONENT = 300.0
 
 
 @inline
 def small_system() -> Floats:
     """Room for normal equations: the lower triangle, then the right side, then spare columns."""
-    return np.empty((SIZE, SIZE + 3))
+    return np.empty((SIZE, SIZE + 4))
 
 
 @leaf_inline
 def solve(system: Floats, degree: int) -> float:
-    """Replace the right side by the coefficients, and return the smallest pivot.
+    """Replace the right side by the coefficients, and return about the least eigenvalue or less.
 
     The highest power goes first, which leaves in `system[0, 0]` the information about the intercept.
     """
-    smallest = math.inf
+    smallest, growth = math.inf, SIZE + 3  # how much elimination has magnified a row's errors
+    for j in range(degree + 1):
+        system[j, growth] = 1.0
     for j in range(degree, 0, -1):
-        smallest = min(smallest, abs(system[j, j]))
+        smallest = min(smallest, system[j, j] / system[j, growth] ** 2)
         system[j, j] = inverse = 1.0 / system[j, j]
         for r in range(j):
             factor = system[j, r] * inverse
             for c in range(r + 1):
                 system[r, c] -= factor * system[j, c]
             system[r, SIZE] -= factor * system[j, SIZE]
+            system[r, growth] += abs(factor) * system[j, growth]
     system[0, SIZE] /= system[0, 0]
     for j in range(1, degree + 1):
         total = system[j, SIZE]
         for c in range(j):
             total -= system[j, c] * system[c, SIZE]
         system[j, SIZE] = total * system[j, j]
-    return min(smallest, abs(system[0, 0]))
+    return min(smallest, system[0, 0] / system[0, growth] ** 2)
 
 
 @leaf_inline
-def fit_from_moments(record: Floats, unit: float, degree: int, derivative: int, system: Floats) -> float:
-    """The fit or a derivative from moments in u = (x − at) / unit; NaN if their rounding could show."""
+def fit_from_moments(record: Floats, degree: int, derivative: int, system: Floats) -> float:
+    """The fit or a derivative from a target's record; NaN if its rounding could show."""
     if degree == 0:
         system[0, 0] = record[0]
-        return record[RESPONSE] / record[0] if record[0] > _TRUSTED_PIVOT * record[SCALE] else math.nan
+        return record[RESPONSE] / record[0] if record[0] > _TRUSTED_EIGENVALUE * record[SCALE] else math.nan
     for r in range(degree + 1):
         for c in range(r + 1):
             system[r, c] = record[r + c]
         system[r, SIZE] = record[RESPONSE + r]
-    if not solve(system, degree) > _TRUSTED_PIVOT * record[SCALE]:
+    if not solve(system, degree) > _TRUSTED_EIGENVALUE * record[SCALE]:
         return math.nan
     value = system[derivative, SIZE] * _FACTORIALS[derivative]
     for _ in range(derivative):
-        value /= unit
+        value /= record[UNIT]
     return value
 
 

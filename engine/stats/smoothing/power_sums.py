@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, if_greater, load, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
-from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE
+from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE, UNIT
 from mcstudy.stats.smoothing.sample import count_below
 from mcstudy.stats.smoothing.shapes import EPANECHNIKOV, GAUSSIAN, bell
 
-# Where data and targets are all within h of the anchor, the Gaussian is a polynomial too:
-# K(a − s) = K(a) K(s) Σ (a s)ᵐ / m!, and 1 / 18! < 2e-16.
+# Around an anchor, the Gaussian is K(a − s) = K(a) K(s) Σ (a s)ᵐ / m!. For |a s| ≤ 1 that is a polynomial
+# too, as 1 / 18! < 2e-16.
 _GAUSSIAN_TERMS = 18
 _POWERS = 4 * LANES
 _BITS_OF_LANE = np.array([[lane >> bit & 1 for lane in range(LANES)] for bit in range(3)], dtype=float)
@@ -47,6 +46,17 @@ def _shift(record: Floats, count: int, s: float) -> None:
             record[m], before = record[m] - s * before, record[m]
 
 
+@leaf_inline
+def _fit_unit_to_weights(record: Floats, degree: int, spread: float) -> None:
+    """Measure u in units of `spread`. Sound for the Gaussian, whose sums hold the kernel's weights."""
+    factor = 1.0
+    for m in range(1, 2 * degree + 1):
+        factor /= spread
+        record[m] *= factor
+        record[RESPONSE + m] *= factor
+    record[UNIT] *= spread
+
+
 @leaf
 def power_moments(
     x: Floats,
@@ -59,12 +69,12 @@ def power_moments(
     degree: int,
     sums: Floats,
     records: Floats,
-) -> float:
-    """Fill a record of x and y − level for each of the sorted targets; returns the unit of u.
+) -> None:
+    """Fill a record of x and y − level for each of the sorted targets.
 
     x must hold little more than the targets' windows, since its extent sets the unit.
     """
-    anchor = at[0] + 0.5 * (at[-1] - at[0])
+    anchor = at[len(at) // 2] if shape == GAUSSIAN else at[0] + 0.5 * (at[-1] - at[0])
     unit = max(abs(x[0] - anchor), abs(x[-1] - anchor), 1e-100 * h)
     inverse_unit, inverse_h, ratio = 1.0 / unit, 1.0 / h, unit / h
     terms = _GAUSSIAN_TERMS if shape == GAUSSIAN else (3 if shape == EPANECHNIKOV else 1)
@@ -109,10 +119,13 @@ def power_moments(
                 scale += records[j, SCALE]
             store(records, (j, 0), moments)
             store(records, (j, RESPONSE), products)
+            record = records[j]
+            record[SCALE], record[UNIT] = scale, unit
             if side > 0 and degree > 0:
-                offset = (at[j] - anchor) * inverse_unit
-                _shift(records[j], 2 * degree + 1, offset)
-                _shift(records[j, RESPONSE:], degree + 1, offset)
-                scale = max(scale, records[j, 2 * degree])
-            records[j, SCALE] = scale
-    return unit
+                offset, top = (at[j] - anchor) * inverse_unit, record[2 * degree]
+                _shift(record, 2 * degree + 1, offset)
+                _shift(record[RESPONSE:], degree + 1, offset)
+                if shape == GAUSSIAN:
+                    _fit_unit_to_weights(record, degree, (top / record[0]) ** (0.5 / degree) + abs(offset))
+                else:
+                    record[SCALE] = max(scale, record[2 * degree])

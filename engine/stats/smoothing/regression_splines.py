@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, require, row
+from mcstudy.stats.arrays import Floats, as_floats, require, row, row_index
 from mcstudy.stats.regression.core import fit_into, workspace
 from mcstudy.stats.smoothing.bsplines import EMPTY, absorb, basis_values, clear, taylor_piece
 from mcstudy.stats.smoothing.curves import Curve, evaluate, piece_of
-from mcstudy.stats.smoothing.leaves import leaf, row_index
 from mcstudy.stats.smoothing.sample import (
     BAD_VALUES,
     MISPLACED_KNOTS,

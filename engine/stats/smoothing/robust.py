@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.jit import inline, kernel, leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline, leaf_reduction
 from mcstudy.stats.smoothing.sample import (
     BAD_VALUES,
     OK,
@@ -24,7 +23,7 @@ from mcstudy.stats.smoothing.sample import (
     whole_number,
 )
 
-# The rows of a curve: the x at which a line was fitted, and that line's value and slope.
+# The rows of a curve: the x at which a line was fitted, its value, and the curve's slope up to there.
 _ANCHOR, _VALUE, _SLOPE = range(3)
 
 
@@ -111,8 +110,11 @@ def _fit_curve(x: Floats, y: Floats, weights: Floats, span: int, delta: float, c
             after += 1
         window = slice(low, max(low + span, after))
         value, slope = _local_line(x[window], y[window], weights[window], x[i], 0.001 * (x[-1] - x[0]))
-        curve[_ANCHOR, count], curve[_SLOPE, count] = x[i], slope
-        curve[_VALUE, count] = y[i] if math.isnan(value) else value
+        value = y[i] if math.isnan(value) else value
+        curve[_ANCHOR, count], curve[_VALUE, count] = x[i], value
+        curve[_SLOPE, count] = curve[_SLOPE, count + 1] = slope
+        if count:
+            curve[_SLOPE, count] = (value - curve[_VALUE, count - 1]) / (x[i] - curve[_ANCHOR, count - 1])
         count += 1
         reach, i = x[i] + delta, after
         while i + 1 < n and x[i + 1] <= reach:
@@ -124,10 +126,7 @@ def _fit_curve(x: Floats, y: Floats, weights: Floats, span: int, delta: float, c
 def _value(curve: Floats, count: int, above: int, at: float) -> float:
     """The curve at a point, given the index of the first anchor that is not below it."""
     j = min(above, count - 1)
-    slope = curve[_SLOPE, j]
-    if 0 < above < count:
-        slope = (curve[_VALUE, j] - curve[_VALUE, j - 1]) / (curve[_ANCHOR, j] - curve[_ANCHOR, j - 1])
-    return curve[_VALUE, j] + slope * (at - curve[_ANCHOR, j])
+    return curve[_VALUE, j] + curve[_SLOPE, above] * (at - curve[_ANCHOR, j])
 
 
 @kernel
@@ -137,7 +136,7 @@ def lowess_sorted(
     """`lowess` at the points `at`, for ascending x and positive weights."""
     n, level = len(x), common_level(y)
     span = min(n, max(2, int(frac * n + 1e-7)))
-    curve, centred, robust, errors = np.empty((3, n)), np.empty(n), np.empty(n), np.empty(n)
+    curve, centred, robust, errors = np.empty((3, n + 1)), np.empty(n), np.empty(n), np.empty(n)
     for i in range(n):
         centred[i], robust[i] = y[i] - level, weights[i]
     for iteration in range(iterations + 1):

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.elementary import as_bits, as_float
-from mcstudy.numeric.jit import inline
+from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.stats.arrays import Floats, as_block, as_floats, require
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
 
 Indices = NDArray[np.int64]
 
@@ -62,11 +61,14 @@ class Sample(NamedTuple):
 
 
 def as_sample(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Sample:
-    if weights is None:
-        leading, (xs, ys) = as_block(x=(x, 1), y=(y, 1))
-        ws = UNWEIGHTED
+    xs, ys = as_floats("x", x), as_floats("y", y)
+    if weights is not None:
+        leading, (xs, ys, ws) = as_block(x=(xs, 1), y=(ys, 1), weights=(weights, 1))
+    elif xs.shape == ys.shape and xs.ndim and xs.size:  # nothing to broadcast, which saves microseconds
+        n = xs.shape[-1]
+        return Sample(xs.shape[:-1], xs.reshape(-1, n), ys.reshape(-1, n), UNWEIGHTED)
     else:
-        leading, (xs, ys, ws) = as_block(x=(x, 1), y=(y, 1), weights=(weights, 1))
+        (leading, (xs, ys)), ws = as_block(x=(xs, 1), y=(ys, 1)), UNWEIGHTED
     n = xs.shape[1]
     if ys.shape[1] != n:
         raise ValueError(f"x has {n} observations, but y has {ys.shape[1]}")

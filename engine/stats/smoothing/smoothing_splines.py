@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.lanes import LANES
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, row
 from mcstudy.stats.smoothing.bsplines import absorb, basis_values, clear, taylor_piece
 from mcstudy.stats.smoothing.curves import Curve, evaluate
-from mcstudy.stats.smoothing.leaves import leaf
 from mcstudy.stats.smoothing.penalised import (
     DF,
     LAMBDA,
@@ -38,8 +37,9 @@ from mcstudy.stats.smoothing.sample import (
 )
 
 BY_GCV, BY_SPAR, BY_LAMBDA, BY_DF = range(4)
-_LEAST_SPAR = -1.5  # the penalty is then lost in the rounding of the fit
-_LEAST_SEARCHED_SPAR = -0.6  # df is then within about 1e-6 of its limit
+# GCV stops where df is within about 1e-6 of its limit. Otherwise λ may fall until the penalty nears the
+# rounding errors of the rotations; a smaller one, 0 included, means interpolation.
+_LEAST_GCV_SPAR, _LEAST_SPAR, _LEAST_LAMBDA = -0.6, -1.5, 1e-22
 _LOG_KNOTS = tuple(math.log2(count) for count in (50, 100, 140, 200))
 
 
@@ -131,6 +131,11 @@ def knot_count(distinct: int, wanted: int, df: float) -> int:
 
 
 @leaf
+def _lambda(spar: float, ratio: float) -> float:
+    return ratio * 256.0 ** (3 * spar - 1)
+
+
+@leaf
 def _distinct_values(x: Floats, out: Floats) -> int:
     """As in R, x that round to the same multiple of 1e-6 interquartile ranges from the mean are tied."""
     mean = 0.0
@@ -184,16 +189,20 @@ def smoothing_spline_sorted(
     fill_penalty(distinct[:count], penalty)
 
     ratio, merged, trial = trace_ratio(data, penalty), np.empty((count + 2, 5, LANES)), np.empty((3, LANES))
+    least = min(_lambda(_LEAST_SPAR, ratio), _LEAST_LAMBDA)
     if rule == BY_SPAR:
-        lam = ratio * 256.0 ** (3 * value - 1)
+        lam = _lambda(value, ratio)
     elif rule == BY_LAMBDA:
-        lam = max(value, ratio * 256.0 ** (3 * _LEAST_SPAR - 1))
+        lam = max(value, least)
     else:
-        least = ratio * 256.0 ** (3 * _LEAST_SEARCHED_SPAR - 1)
+        least = least if rule == BY_DF else _lambda(_LEAST_GCV_SPAR, ratio)
         lam = search_lambda(data, penalty, rss, n, target, least, merged, trial)
     for lane in range(LANES):
         trial[LAMBDA, lane] = lam
     solve_splines(data, penalty, merged, trial)
+
+    if rule == BY_DF and abs(trial[DF, 0] - target) > 0.01:
+        return failed
 
     coef = np.empty(count + 2)
     for j in range(count + 2):

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, require, row
-from mcstudy.stats.smoothing.leaves import leaf, leaf_inline
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample, count_below, is_valid, weight_of
 
 
@@ -95,7 +94,7 @@ def _positions(name: str, values: ArrayLike, labels: NDArray[Any]) -> NDArray[np
 def _stratum(strata: Floats, value: float) -> int:
     """The index of `value` in sorted `strata`, or −1. Consecutive whole numbers need no search."""
     guess = value - strata[0]
-    if 0.0 <= guess < len(strata) and strata[int(guess)] == value:
+    if 0.0 <= guess < len(strata) and strata[np.uint64(int(guess))] == value:
         return int(guess)
     place = count_below(strata, value)
     return place if place < len(strata) and strata[place] == value else -1
@@ -115,14 +114,15 @@ def stratum_sums(x: Floats, y: Floats, weights: Floats, strata: Floats, sums: Fl
         s, weight = _stratum(strata, x[i]), weight_of(weights, i)
         if s < 0 or not is_valid(x[i], y[i], weight):
             return False
-        if sums[s, 1] == 0.0:
-            sums[s, 2] = y[i]
-        deviation = y[i] - sums[s, 2]
-        sums[s, 0] += 1.0
-        sums[s, 1] += weight > 0.0
-        sums[s, 3] += weight
-        sums[s, 4] += weight * deviation
-        sums[s, 5] += weight * deviation * deviation
+        own = sums[np.uint64(s)]
+        if own[1] == 0.0:
+            own[2] = y[i]
+        deviation = y[i] - own[2]
+        own[0] += 1.0
+        own[1] += 1.0 if weight > 0.0 else 0.0
+        own[3] += weight
+        own[4] += weight * deviation
+        own[5] += weight * deviation * deviation
     return True
 
 

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.jit import inline, kernel, leaf, leaf_inline
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.gridding import REACH, SPAN, grid_workspace, gridded_moments
-from mcstudy.stats.smoothing.leaves import leaf
+from mcstudy.stats.smoothing.gridding import REACH, SPAN, fill_grid, grid_workspace, gridded_record
 from mcstudy.stats.smoothing.polynomial import (
     RECORD,
     fit_from_moments,
@@ -21,13 +20,29 @@ from mcstudy.stats.smoothing.shapes import GAUSSIAN
 
 Workspace = tuple[Floats, Floats, Floats, Floats]
 
-# Gaussian weights below e⁻⁶⁰ of those that determine the fit cannot change it.
-_NEGLIGIBLE_EXPONENT = 60.0
+# Gaussian weights below e⁻⁶⁰ of those that determine the fit cannot change it. Those points may be only
+# a rounding error apart, which for each degree gives a distant point up to e⁷⁵ times their pull.
+_NEGLIGIBLE_EXPONENT, _PULL_EXPONENT = 60.0, 75.0
+_SERIES_REACH = 38.0  # bandwidths, at which the Gaussian underflows
+_LEAST_SERIES_GROUP = 8
 
 
 @inline
 def sweep_workspace(targets: int) -> Workspace:
     return small_system(), power_workspace(), grid_workspace(), np.empty((targets, RECORD))
+
+
+@leaf_inline
+def _next_cluster(x: Floats, at: Floats, out: Floats, start: int, h: float) -> tuple[int, int]:
+    """The next run of targets without a fit that is long and narrow enough for the Gaussian's series."""
+    while start < len(at):
+        stop, farthest = start, min(max(at[start] - x[0], x[-1] - at[start]) / h, _SERIES_REACH)
+        while stop < len(at) and math.isnan(out[stop]) and (at[stop] - at[start]) * (farthest + 1) < h:
+            stop += 1
+        if stop - start >= _LEAST_SERIES_GROUP:
+            return start, stop
+        start = max(stop, start + 1)
+    return len(at), len(at)
 
 
 @leaf
@@ -49,30 +64,46 @@ def quick_fits(
     An observation at a target has leverage weight / `information`.
     """
     system, sums, grid, records = work
-    span, reach = (SPAN * h, REACH * h) if shape == GAUSSIAN else (h, h)
-    level, stop, low, high = common_level(y), 0, 0, 0
-    while stop < len(at):
-        start, stop = stop, stop + 1
-        while stop < len(at) and at[stop] - at[start] < span and at[stop] - at[stop - 1] < 2.0 * reach:
-            stop += 1
-        while low < len(x) and at[start] - x[low] >= reach:
-            low += 1
-        while high < len(x) and x[high] - at[stop - 1] < reach:
-            high += 1
-        if high - low <= degree:
+    level, gridded = common_level(y), shape == GAUSSIAN
+    # The grid cannot resolve points that cluster within a small part of h: they get a second turn.
+    for second_turn in range(1 + (gridded and 0 < degree < len(x))):
+        span, reach = (SPAN * h, REACH * h) if gridded else (h, _SERIES_REACH * h if second_turn else h)
+        stop = low = high = 0
+        while stop < len(at):
+            if second_turn:
+                start, stop = _next_cluster(x, at, out, stop, h)
+                if start == stop or _gap(x, at[start]) > REACH * h:
+                    continue
+            else:
+                start, stop = stop, stop + 1
+                while stop < len(at) and at[stop] - at[start] < span and at[stop] - at[stop - 1] < 2 * reach:
+                    stop += 1
+            while low < len(x) and at[start] - x[low] >= reach:
+                low += 1
+            while high < len(x) and x[high] - at[stop - 1] < reach:
+                high += 1
+            if high - low <= degree:
+                for j in range(start, stop):
+                    out[j] = information[j] = math.nan
+                continue
+            xs, ys, ws, targets = x[low:high], y[low:high], weights[low:high], at[start:stop]
+            if gridded:
+                fill_grid(xs, ys, ws, level, targets, h, grid)
+            else:
+                power_moments(xs, ys, ws, level, targets, h, shape, degree, sums, records)
             for j in range(start, stop):
-                out[j] = information[j] = math.nan
-            continue
-        xs, ys, ws, targets = x[low:high], y[low:high], weights[low:high], at[start:stop]
-        middle, unit = at[start] + 0.5 * (at[stop - 1] - at[start]), h
-        # The grid cannot resolve powers of u that are all tiny.
-        if shape != GAUSSIAN or (degree > 0 and max(middle - min(xs[0], at[start]), xs[-1] - middle) < h):
-            unit = power_moments(xs, ys, ws, level, targets, h, shape, degree, sums, records)
-        else:
-            gridded_moments(xs, ys, ws, level, targets, h, degree, grid, records)
-        for j in range(start, stop):
-            value = fit_from_moments(records[j - start], unit, degree, derivative, system)
-            out[j], information[j] = value + (0.0 if derivative else level), system[0, 0]
+                record = records[0 if gridded else j - start]
+                if gridded:
+                    gridded_record(targets, j - start, h, degree, grid, record)
+                value = fit_from_moments(record, degree, derivative, system)
+                out[j], information[j] = value + (0.0 if derivative else level), system[0, 0]
+        gridded = False
+
+
+@leaf_inline
+def _gap(x: Floats, at: float) -> float:
+    above = count_below(x, at)
+    return min(at - x[above - 1] if above else math.inf, x[above] - at if above < len(x) else math.inf)
 
 
 @leaf
@@ -108,7 +139,7 @@ def careful_fit(
             low, high, i = (low - 1, high, low - 1) if leftwards else (low, high + 1, high)
             found += weights[i] > 0.0
             radius = abs(x[i] - at)
-        radius = math.sqrt(radius * radius + 2.0 * margin * h * h)
+        radius = math.sqrt(radius * radius + 2.0 * (margin + degree * _PULL_EXPONENT) * h * h)
     while low > 0 and at - x[low - 1] <= radius:
         low -= 1
     while high < len(x) and x[high] - at <= radius:

@@ -1,12 +1,13 @@
 import math
 
 import mpmath
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from reference import assert_matches, cases, table
 
-from mcstudy.stats import kernel_smooth
+from mcstudy.stats import kernel_smooth, select_bandwidth
 
 KERNELS = {
     "uniform": lambda u: abs(u) < 1,
@@ -166,3 +167,20 @@ def test_a_kernel_with_negative_lobes():
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         kernel_smooth(**{"x": [1, 2, 3], "y": [1, 2, 3], "at": 2, "bandwidth": 1} | change)
+
+
+@pytest.mark.parametrize(("degree", "h"), [(1, 0.05), (1, 0.15), (1, 0.25), (2, 0.02), (3, 0.06), (1, 100)])
+def test_tight_clusters_give_the_same_fits_together_as_alone(degree, h):
+    rng = np.random.default_rng(4)
+    x, y = np.r_[1e-5 * rng.normal(size=300), 1 + 1e-4 * rng.random(40)], rng.normal(size=340)
+    alone = [kernel_smooth(x, y, point, h, degree=degree, derivative=1) for point in x]
+    np.testing.assert_allclose(kernel_smooth(x, y, None, h, degree=degree, derivative=1), alone, rtol=1e-8)
+
+
+def test_threads_that_split_a_row_change_no_bit(monkeypatch):
+    x, y, w = draw((2, 20_000))
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        results.append([kernel_smooth(x, y, None, [0.1, 1], weights=w), select_bandwidth(x, y).mse])
+    np.testing.assert_equal(*results)

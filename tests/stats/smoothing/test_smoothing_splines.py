@@ -105,3 +105,14 @@ def test_zero_weights_are_deleted_and_a_bad_row_fails_alone():
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         smoothing_spline(**{"x": range(5), "y": range(5)} | change)
+
+
+def test_tight_clusters_and_ties_keep_their_df():
+    rng = np.random.default_rng(1)
+    x = np.r_[1e-6 * rng.random(14), 1, 2, 2, 2]
+    y = rng.normal(size=18)
+    for lam in (0, 1e-18, 1e-3, 1e3):
+        leverages = np.diag(smoothing_spline(x, np.eye(18), lam=lam).fitted)
+        assert smoothing_spline(x, y, lam=lam).df == pytest.approx(leverages.sum(), abs=1e-5)
+    assert smoothing_spline(x, y, df=5).df == pytest.approx(5)
+    assert smoothing_spline(x.argsort() // 3, y, lam=0).df == pytest.approx(6)
