@@ -8,10 +8,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+from numpy.typing import NDArray
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -139,3 +141,14 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv, operator.itruediv)
+
+
+@register_jitable
+def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Zeros that start on a cache line, as a load that straddles two costs double. For Python and kernels."""
+    size = 1
+    for length in shape:
+        size *= length
+    spare = np.zeros(size + LANES)
+    skip = -(np.int64(spare.ctypes.data) // 8) % LANES
+    return spare[skip : skip + size].reshape(shape)

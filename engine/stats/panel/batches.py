@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.random.philox import philox, to_uniform
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Network
@@ -34,16 +34,16 @@ def new_batches(network: Network, n: int, size: int, keep_hidden: float, keep_in
         edges = np.minimum(np.arange(n // size + 2) * size, n)
     rows = max(size, -(-n // (len(edges) - 1)))
     tiles = new_tiles(network, rows)
-    room = Panel(tiles, np.zeros(rows), np.zeros(rows, np.int64), np.zeros((len(tiles), tiles.shape[2])))
+    room = Panel(tiles, np.zeros(rows), np.zeros(rows, np.int64), np.zeros(len(tiles) * tiles.shape[2]))
     masks, masked, deltas = (
         np.ones(tiles.shape[1]),
         np.zeros(len(network.penalties)),
-        np.zeros(tiles.shape[1:]),
+        new_tiles(network, tiles.shape[2])[0],
     )
     return Batches(edges, np.arange(n), room, keep_hidden, keep_inputs, masks, masked, deltas)
 
 
-@kernel
+@leaf
 def draw_masks(
     runs: NDArray[np.int64], keep: float, key: np.uint64, epoch: int, batch: int, masks: Floats
 ) -> None:
@@ -58,7 +58,7 @@ def draw_masks(
         masks[luckiest] = 1 / keep
 
 
-@inline
+@leaf_inline
 def _mask_weights(network: Network, masks: Floats, values: Floats, out: Floats) -> None:
     """Scaling a hidden node is scaling the weights that leave it, and their gradient likewise."""
     for k in range(len(values)):
@@ -70,7 +70,7 @@ def _mask_weights(network: Network, masks: Floats, values: Floats, out: Floats) 
                 out[np.uint64(at.weights + k * at.outputs + j)] *= masks[at.source + k]
 
 
-@kernel
+@leaf
 def batch_gradient(
     network: Network,
     panel: Panel,

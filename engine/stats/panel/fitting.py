@@ -33,8 +33,8 @@ from mcstudy.stats.panel.samples import (
     known_codes,
     unit_codes,
 )
-from mcstudy.stats.panel.training import CONVERGED, RUNNING, Rules, State, Validation, new_state, train
 from mcstudy.stats.panel.top_layer import new_top_solver
+from mcstudy.stats.panel.training import CONVERGED, RUNNING, Rules, State, Validation, new_state, train
 from mcstudy.stats.regression.core import ALIAS_TOLERANCE
 
 MAX_NODE_VALUES = 10**9
@@ -68,9 +68,11 @@ def panel_net(
     >>> fit = panel_net(X, y, firm, hidden=(5, 3), activation="tanh", penalty=0.01, rng=1)
     >>> fit.predict(X_new, firm_new)
     """
+    if y is None or (isinstance(early_stopping, EarlyStopping) and early_stopping.y is None):
+        raise ValueError("y must hold real numbers, not None")
     stacks, widths, convolutions = _stacks(hidden, convolution)
     schema = Schema.of(stacks, X, units, parametric)
-    sample = schema.join(X, as_floats("y", y), units, parametric)
+    sample = schema.join(X, y, units, parametric)
     penalty = penalty if isinstance(penalty, Penalty) else Penalty(penalty)
     columns = list(schema.columns.values())[: len(widths)]
     layout = Layout(columns, widths, len(schema.parametric_names), activation, penalty, convolutions)
@@ -97,7 +99,7 @@ def panel_net(
     if early_stopping is not None:
         held_out = schema.join(
             early_stopping.X,
-            as_floats("y", early_stopping.y),
+            early_stopping.y,
             early_stopping.units,
             early_stopping.parametric,
         )
@@ -232,7 +234,7 @@ def _fit_one(
     gains = -np.diff(state.mse[: epochs + 1])
     return {
         "coef": weights[settings.layout.linear] / scaling[1, sum(settings.layout.columns) :],
-        "fitted": sample.y - panel.residuals.ravel()[: len(codes)],
+        "fitted": sample.y - panel.residuals[: len(codes)],
         "effects": state.effects[codes],
         "weights": weights,
         "gradient": state.gradient + 2 * network.penalties * weights,

@@ -12,6 +12,7 @@ from mcstudy.stats.panel.layout import Layout, Network
 from mcstudy.stats.panel.propagation import backward, by_row, within
 from mcstudy.stats.panel.samples import NOT_IDENTIFIED, DataSetError
 from mcstudy.stats.panel.top_layer import NEGLIGIBLE
+from mcstudy.stats.regression.inference import critical_value, two_sided_p
 
 COVARIANCES = ("classical", "robust", "cluster")
 MAX_JACOBIAN_COLUMNS, MAX_JACOBIAN_VALUES = 5_000, 250_000_000
@@ -47,16 +48,10 @@ class PanelSummary:
 
     @property
     def p_value(self) -> Floats:
-        from scipy.special import stdtr
-
-        return 2 * stdtr(self.df[..., None], -np.abs(self.statistic))
+        return two_sided_p(self.statistic, self.df[..., None])
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        from scipy.special import stdtrit
-
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1, not {level!r}")
-        margin = stdtrit(self.df[..., None], (1 + level) / 2) * self.se
+        margin = critical_value(level, self.df[..., None]) * self.se
         return self.coef - margin, self.coef + margin
 
     def table(self) -> pd.DataFrame:

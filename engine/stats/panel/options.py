@@ -14,7 +14,7 @@ MAX_EPOCHS = 10_000_000
 def _require_counts(options: object, *names: str, least: int = 1) -> None:
     for name in names:
         value = getattr(options, name)
-        if value is not None and not (isinstance(value, Integral) and value >= least):
+        if not (isinstance(value, Integral) and value >= least):
             raise ValueError(f"{type(options).__name__}.{name} must be an integer ≥ {least}, not {value!r}")
 
 
@@ -58,7 +58,8 @@ class Training:
     report_every: int | None = None
 
     def __post_init__(self) -> None:
-        _require_counts(self, "batch_size", "patience", "ols_every", "report_every")
+        optional = ("batch_size", "ols_every", "report_every")
+        _require_counts(self, "patience", *(name for name in optional if getattr(self, name) is not None))
         _require_counts(self, "max_epochs", least=0)
         _require_number(self, "max_epochs", f"up to {MAX_EPOCHS:,}", lambda value: value <= MAX_EPOCHS)
         _require_number(self, "learning_rate", "above 0", lambda value: value > 0)

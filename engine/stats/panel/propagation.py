@@ -11,8 +11,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from mcstudy.numeric.elementary import exp
-from mcstudy.numeric.jit import inline, kernel, reduction
-from mcstudy.numeric.lanes import LANES, load, splat, store, total
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, leaf_reduction
+from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import LOGISTIC, RELU, TANH, Network
 
@@ -27,7 +27,7 @@ class Panel(NamedTuple):
     tiles: Floats  # (tiles, nodes, width); the last node is f
     y: Floats
     units: NDArray[np.int64]  # codes from 0
-    residuals: Floats  # (tiles, width), with zeros after the last row
+    residuals: Floats  # as many as the tiles have columns, with zeros after the last row
 
 
 @register_jitable
@@ -36,11 +36,7 @@ def new_tiles(network: Network, rows: int) -> Floats:
     count = -(-strips // _MOST_STRIPS)
     # An odd number of strips spreads the nodes over the cache's sets.
     width = (-(-strips // count) | (count > 1)) * _STRIP
-    shape = (-(-max(rows, 1) // width), int(network.layers[-1]["target"]) + 1, width)
-    size = shape[0] * shape[1] * shape[2]
-    spare = np.zeros(size + LANES)
-    skip = -(int(spare.ctypes.data) // 8) % LANES  # so that no load straddles two cache lines
-    return spare[skip : skip + size].reshape(shape)
+    return aligned_zeros((-(-max(rows, 1) // width), int(network.layers[-1]["target"]) + 1, width))
 
 
 @register_jitable
@@ -50,10 +46,10 @@ def new_panel(
     """`inputs` is [X..., P], and `scaling` holds its columns' centres and scales in two rows."""
     tiles = new_tiles(network, len(inputs))
     _fill_tiles(tiles, network.column_nodes, inputs, scaling)
-    return Panel(tiles, y.copy(), units.copy(), np.zeros((len(tiles), tiles.shape[2])))
+    return Panel(tiles, y.copy(), units.copy(), np.zeros(len(tiles) * tiles.shape[2]))
 
 
-@kernel
+@leaf
 def _fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats) -> None:
     width = tiles.shape[2]
     for t in range(len(tiles)):
@@ -81,7 +77,7 @@ def column_scaling(inputs: Floats) -> Floats:
     return scaling
 
 
-@kernel
+@leaf
 def _combine(
     tile: Floats,
     source: int,
@@ -112,7 +108,7 @@ def _combine(
                 store(tile, (target + j, i + LANES), b)
 
 
-@kernel
+@leaf
 def add_products(
     left: Floats, source: int, sources: int, right: Floats, target: int, targets: int, out: Floats, first: int
 ) -> None:
@@ -141,7 +137,7 @@ def add_products(
                         out[at + np.uint64(1)] += total(b)
 
 
-@kernel
+@leaf
 def _activate(tile: Floats, target: int, targets: int, weights: Floats, biases: int, activation: int) -> None:
     # tanh x = 2 logistic(2x) − 1
     gain, shift = (2.0, 1.0) if activation == TANH else (1.0, 0.0)
@@ -157,7 +153,7 @@ def _activate(tile: Floats, target: int, targets: int, weights: Floats, biases: 
                 tile[node, i] = x if x > 0 else leak * x
 
 
-@inline
+@leaf_inline
 def _slope(z: float, activation: int) -> float:
     """The activation's derivative, from its value."""
     if activation <= LOGISTIC:
@@ -165,7 +161,7 @@ def _slope(z: float, activation: int) -> float:
     return 1.0 if z > 0 else 0.0 if activation == RELU else _LEAK
 
 
-@kernel
+@leaf
 def forward(layers: NDArray[Any], activation: int, weights: Floats, tiles: Floats) -> None:
     """Evaluate `layers`, the last of which is the linear top layer."""
     for t in range(len(tiles)):
@@ -189,7 +185,7 @@ def forward(layers: NDArray[Any], activation: int, weights: Floats, tiles: Float
                 )
 
 
-@reduction
+@leaf_reduction
 def backward(
     layers: NDArray[Any], activation: int, weights: Floats, tile: Floats, deltas: Floats, gradient: Floats
 ) -> None:
@@ -219,7 +215,7 @@ def backward(
         )
 
 
-@kernel
+@leaf
 def mse_gradient(
     network: Network,
     weights: Floats,
@@ -234,11 +230,11 @@ def mse_gradient(
         gradient[k] = 0.0
     for t in range(len(tiles)):
         for i in range(tiles.shape[2]):
-            deltas[-1, i] = residuals[t, i] * (-2.0 / rows)
+            deltas[-1, i] = residuals[np.uint64(t * tiles.shape[2] + i)] * (-2.0 / rows)
         backward(network.layers, network.activation, weights, tiles[t], deltas, gradient)
 
 
-@kernel
+@leaf
 def unit_means(values: Floats, units: NDArray[np.int64], counts: Floats, means: Floats) -> None:
     """The mean of `values` in each unit. A run of one unit's rows is summed in a register."""
     for unit in range(len(means)):
@@ -263,14 +259,14 @@ def demean(columns: Floats, units: NDArray[np.int64], counts: Floats) -> None:
             columns[j, i] -= means[np.uint64(units[i])]
 
 
-@reduction
+@leaf_reduction
 def score(panel: Panel, effects: Floats, counts: Floats) -> float:
     """Set the residuals after `forward`, and return their mean square.
 
     With the units' `counts`, `effects` is first set to their means of y − f; with an empty array it is held.
     """
     tiles, y, units, width = panel.tiles, panel.y, panel.units, panel.tiles.shape[2]
-    residuals, squares = panel.residuals.reshape(-1), 0.0
+    residuals, squares = panel.residuals, 0.0
     for t in range(len(tiles)):
         for i in range(min(width, len(y) - t * width)):
             at = np.uint64(t * width + i)

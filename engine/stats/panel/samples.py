@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mcstudy.stats.arrays import Floats, as_floats, require
+from mcstudy.stats.regression.inputs import check_alignment
 
 BAD_VALUES, NOT_IDENTIFIED, DIVERGED, UNSEEN_UNIT = 1, 2, 3, 4
 
@@ -116,10 +117,10 @@ class Schema:
                 raise ValueError(
                     f"the network was fitted {'with' if had else 'without'} {name}, so new rows must be too"
                 )
-        matrices = {
-            name: self._aligned(name, each) for name, each in self._tables(self.stacks, X, parametric).items()
-        }
+        tables = self._tables(self.stacks, X, parametric)
+        matrices = {name: self._aligned(name, each) for name, each in tables.items()}
         n = next(iter(matrices.values())).shape[-2]
+        check_alignment(next(iter(tables.values())), y=y, units=units, parametric=parametric)
         y = np.zeros(n) if y is None else as_floats("y", y).copy()
         units = (
             np.zeros(n, np.int8)

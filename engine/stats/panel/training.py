@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import inline, kernel, reduction
+from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
 from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.batches import Batches, batch_gradient, draw_masks
@@ -77,7 +77,7 @@ def new_state(network: Network, panel: Panel, rules: Rules, weights: Floats, key
     )
 
 
-@kernel
+@leaf
 def _step(state: State, penalties: Floats, rmsprop: bool) -> None:
     weights, gradient, mean_squares, progress = (
         state.weights,
@@ -93,7 +93,7 @@ def _step(state: State, penalties: Floats, rmsprop: bool) -> None:
     progress.steps += 1
 
 
-@reduction
+@leaf_reduction
 def _penalty(penalties: Floats, weights: Floats) -> float:
     value = 0.0
     for k in range(len(weights)):
@@ -101,7 +101,7 @@ def _penalty(penalties: Floats, weights: Floats) -> float:
     return value
 
 
-@inline
+@leaf_inline
 def _follow_loss(progress: Any, rules: Rules, loss: Floats, epoch: int) -> None:
     """Adapt the learning rate, and apply the stopping rules."""
     if epoch == 0:
@@ -121,7 +121,7 @@ def _follow_loss(progress: Any, rules: Rules, loss: Floats, epoch: int) -> None:
         progress.status = NOT_FINITE
 
 
-@kernel
+@leaf
 def train(
     network: Network,
     panel: Panel,

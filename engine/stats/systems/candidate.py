@@ -9,15 +9,17 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import inline, kernel
-from mcstudy.numeric.lanes import LANES, if_greater, load, root, splat, store, total
+from mcstudy.numeric.jit import leaf, leaf_inline
+from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, root, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.core import ALIAS_TOLERANCE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE
-from mcstudy.stats.systems.folds import Folds, aligned_zeros
+from mcstudy.stats.systems.folds import Folds
 from mcstudy.stats.systems.gls import EXACT_FIT
+from mcstudy.stats.systems.merging import merged
 
 
 class Fit(NamedTuple):
@@ -38,29 +40,26 @@ class Fit(NamedTuple):
     moved: Floats  # coef = least_squares + (L ⊗ R⁻¹) moved
 
 
-@kernel
+@register_jitable
 def new_fit(k: int, m: int, height: int) -> Fit:
-    def matrix(rows: int, columns: int) -> Floats:
-        return aligned_zeros(rows * columns * LANES).reshape(rows, columns, LANES)
-
-    vectors = matrix(4, k * m)
+    vectors, squares = aligned_zeros((4, k * m, LANES)), aligned_zeros((4, m, m, LANES))
     return Fit(
-        matrix(k + m, height),
-        matrix(k + m, k),
-        matrix(k, k),
-        vectors[0],
-        matrix(m, m),
-        matrix(m, m),
-        matrix(m, m),
-        matrix(m, m),
-        vectors[1],
-        matrix(k * m, k * m),
-        vectors[2],
-        vectors[3],
+        basis=aligned_zeros((k + m, height, LANES)),
+        multiples=aligned_zeros((k + m, k, LANES)),
+        inverse=aligned_zeros((k, k, LANES)),
+        spread=aligned_zeros((k * m, k * m, LANES)),
+        least_squares=vectors[0],
+        coef=vectors[1],
+        free=vectors[2],
+        moved=vectors[3],
+        products=squares[0],
+        sigma=squares[1],
+        factor=squares[2],
+        factor_used=squares[3],
     )
 
 
-@inline
+@leaf_inline
 def _dot(matrix: Floats, a: int, b: int, count: int) -> Any:
     value = splat(0.0)
     for i in range(count):
@@ -68,13 +67,13 @@ def _dot(matrix: Floats, a: int, b: int, count: int) -> Any:
     return value
 
 
-@inline
+@leaf_inline
 def _subtract(matrix: Floats, target: int, multiple: Any, source: int, count: int) -> None:
     for i in range(count):
         store(matrix, (target, i), load(matrix, (target, i)) - multiple * load(matrix, (source, i)))
 
 
-@kernel
+@merged
 def _least_squares(folds: Folds, pack: int, columns: NDArray[np.int64], k: int, m: int, fit: Fit) -> None:
     """Modified Gram-Schmidt on the model's columns, whose heights never decrease."""
     basis, multiples, inverse, coef = fit.basis, fit.multiples, fit.inverse, fit.least_squares
@@ -116,7 +115,7 @@ def _least_squares(folds: Folds, pack: int, columns: NDArray[np.int64], k: int, 
         )
 
 
-@inline
+@leaf_inline
 def _update_sigma(fit: Fit, k: int, m: int, share: Any) -> None:
     """Σ and its factor. Moving from least squares adds |R Δb|² to the residuals' cross products."""
     sigma, factor, moved = fit.sigma, fit.factor, fit.moved
@@ -140,7 +139,7 @@ def _update_sigma(fit: Fit, k: int, m: int, share: Any) -> None:
                 store(factor, (j, j), root(if_greater(left, GRAM_TOLERANCE * value, left, math.nan)))
 
 
-@inline
+@leaf_inline
 def _unrestrict(fit: Fit, k: int, m: int) -> None:
     for j in range(m):
         for a in range(k):
@@ -151,7 +150,7 @@ def _unrestrict(fit: Fit, k: int, m: int) -> None:
                     store(fit.spread, (j * k + a, i * k + c), value if i <= j and c >= a else splat(0.0))
 
 
-@inline
+@leaf_inline
 def _restrict(fit: Fit, size: int) -> None:
     """Impose every restriction, each in the lanes that have it."""
     coef, spread, moved = fit.coef, fit.spread, fit.moved
@@ -173,7 +172,7 @@ def _restrict(fit: Fit, size: int) -> None:
                 store(spread, (a, b), free * load(spread, (a, b)))
 
 
-@kernel
+@leaf
 def fit_candidate(
     folds: Folds, pack: int, columns: NDArray[np.int64], kept: int, k: int, m: int, rounds: int, fit: Fit
 ) -> None:

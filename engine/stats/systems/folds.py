@@ -8,10 +8,11 @@ same cross products, so that the cost of fitting a model does not grow with n.
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel
-from mcstudy.numeric.lanes import LANES, if_greater, load, root, splat, store
+from mcstudy.numeric.jit import leaf
+from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, root, splat, store
 from mcstudy.stats.arrays import Floats
 
 
@@ -22,38 +23,29 @@ class Folds(NamedTuple):
     held_out: Floats  # (packs, columns, test rows, lanes)
     rows: Floats  # (packs, lanes): how many train
     critical: Floats  # (packs, lanes): the squared t that a coefficient needs
+    trains: Floats  # room for a pack's (n, lanes) ones and zeros
+    line: Floats  # room for one row
 
 
-@kernel
-def aligned_zeros(size: int) -> Floats:
-    """Memory in which no run of lanes straddles two cache lines."""
-    spare = np.zeros(size + LANES)
-    skip = -(np.int64(spare.ctypes.data) // 8) % LANES
-    return spare[skip : skip + size]
-
-
-@kernel
+@register_jitable
 def new_folds(n: int, columns: int, splits: int, train: int, critical: tuple[float, float]) -> Folds:
     """`critical` is for the full sample and for a split."""
     packs, height, tests = splits // LANES + 1, min(n, columns), n - train if splits else 0
-    folds = Folds(
-        aligned_zeros(packs * columns * height * LANES).reshape(packs, columns, height, LANES),
-        np.empty(columns, np.int64),
+    rows, squares = np.full(packs * LANES, float(n)), np.full(packs * LANES, critical[0] ** 2)
+    rows[1 : splits + 1], squares[1 : splits + 1] = train, critical[1] ** 2
+    return Folds(
+        aligned_zeros((packs, columns, height, LANES)),
+        np.full(columns, n) if n <= columns else np.arange(1, columns + 1),
         np.empty((packs, columns, LANES)),
-        aligned_zeros(packs * columns * tests * LANES).reshape(packs, columns, tests, LANES),
-        np.empty((packs, LANES)),
-        np.empty((packs, LANES)),
+        aligned_zeros((packs, columns, tests, LANES)),
+        rows.reshape(packs, LANES),
+        squares.reshape(packs, LANES),
+        np.empty((n, LANES)),
+        np.empty((columns, LANES)),
     )
-    for column in range(columns):
-        folds.heights[column] = n if n <= columns else column + 1
-    for fold in range(packs * LANES):
-        split = 0 < fold <= splits
-        folds.rows[fold // LANES, fold % LANES] = train if split else n
-        folds.critical[fold // LANES, fold % LANES] = critical[1 if split else 0] ** 2
-    return folds
 
 
-@kernel
+@leaf
 def _rotate_in(triangle: Floats, line: Floats) -> None:
     """Add a row by Givens rotations, which need no pivot and so cope with collinear candidates."""
     for j in range(len(line)):
@@ -68,28 +60,28 @@ def _rotate_in(triangle: Floats, line: Floats) -> None:
             store(line, (k,), cosine * lower - sine * upper)
 
 
-@kernel
+@leaf
 def fill_folds(folds: Folds, data: Floats, orders: NDArray[np.int64]) -> None:
     """Load `data`, (n, columns). Split s trains on the first rows of `orders[s]`, and tests on the rest."""
-    (n, columns), (reduced, _, norms, held_out, _, _) = data.shape, folds
+    (n, columns), (reduced, _, norms, held_out, _, _, trains, line) = data.shape, folds
     train = n - held_out.shape[2]
-    line, trains = np.empty((columns, LANES)), np.empty((n, LANES), np.bool_)
-    reduced.reshape(-1)[:] = 0.0
     for pack in range(len(reduced)):
-        trains.reshape(-1)[:] = True
+        triangle = reduced[pack]
+        for j in range(columns):
+            for i in range(triangle.shape[1]):
+                store(triangle, (j, i), splat(0.0))
+        for i in range(n):
+            store(trains, (i,), splat(1.0))
         for lane in range(LANES):
             split = pack * LANES + lane - 1
             for i in range(n - train if 0 <= split < len(orders) else 0):
                 chosen = orders[split, train + i]
-                trains[chosen, lane] = False
+                trains[chosen, lane] = 0.0
                 for j in range(columns):
                     held_out[pack, j, i, lane] = data[chosen, j]
-        triangle, mask = reduced[pack], np.empty(LANES)
         for i in range(n):
-            for lane in range(LANES):
-                mask[lane] = trains[i, lane]
             for j in range(columns):
-                store(line, (j,), data[i, j] * load(mask, (0,)))
+                store(line, (j,), data[i, j] * load(trains, (i,)))
                 if n <= columns:
                     store(triangle, (j, i), load(line, (j,)))
             if n > columns:

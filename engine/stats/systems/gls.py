@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, reduction
+from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.stats.arrays import Floats, row
 from mcstudy.stats.regression.core import fit_into, workspace
 from mcstudy.stats.regression.panels import add_gram, dot
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_inverse, cholesky_solve
+from mcstudy.stats.systems.merging import merged
 
 OK, BAD_VALUES, COLLINEAR, SINGULAR = range(4)
 # Residuals under this share of the response's sum of squares are rounding: the fit is exact.
@@ -42,70 +43,84 @@ class Estimates(NamedTuple):
     loglik: Floats  # (1,)
 
 
-@kernel
-def _fit_equations(
-    X: Floats,
-    Y: Floats,
-    system: System,
-    out: Estimates,
-    basis: Floats,
-    back: Floats,
-    starts: NDArray[np.int64],
-) -> int:
-    """Least squares on each equation's free columns. Rows `starts[j]:starts[j + 1]` of `basis` get Qⱼ′,
-    and row a of `back` turns that equation's coordinates into coefficient a."""
-    n, free, columns = len(X), out.free, system.columns
-    y, unweighted, chosen = np.empty(n), np.empty(0), np.empty(len(free), np.int64)
-    for j in range(Y.shape[1]):
-        k = 0
+class _Room(NamedTuple):
+    starts: NDArray[np.int64]  # equation j has coordinates starts[j]:starts[j + 1]
+    chosen: NDArray[np.int64]  # each coordinate's coefficient
+    basis: Floats  # the Qⱼ′, one under another
+    back: Floats  # row a turns its equation's coordinates into coefficient a
+    shift: Floats  # GLS's correction, in coordinates
+    spread: Floats  # its covariance
+    normal: Floats
+    factor: Floats
+    precision: Floats
+    line: Floats
+
+
+@leaf
+def _choose(system: System, out: Estimates, room: _Room) -> None:
+    """Give each free coefficient a coordinate."""
+    count = 0
+    for j in range(len(system.edges) - 1):
         for a in range(system.edges[j], system.edges[j + 1]):
-            chosen[k], out.coef[a] = a, 0.0
-            k += free[a]
-        starts[j + 1] = starts[j] + k
-        own, coef, space = np.empty((n, k)), np.empty(k), workspace(n, k)
-        for i in range(n):
-            y[i] = Y[i, j]
-            for c in range(k):
-                own[i, c] = X[i, columns[chosen[c]]]
-        solution = fit_into(own, y, unweighted, space, coef, out.residuals[j])
-        if solution.status:
-            return BAD_VALUES
-        for c in range(k):
-            out.coef[chosen[c]] = coef[c]
-        if solution.rank < k:
-            return COLLINEAR
-        if solution.rss <= EXACT_FIT * dot(y, y, n):
-            for i in range(n):
-                out.residuals[j, i] = 0.0
-        _orthonormalise(own, space.centre, space.inverse, basis[starts[j] :])
-        for d in range(k):
-            for c in range(k):
-                back[chosen[c], d] = space.inverse[d, c]
-            if solution.intercept >= 0:
-                back[chosen[solution.intercept], d] -= dot(space.centre, space.inverse[d], k)
-    return OK
+            room.chosen[count], room.shift[a], out.coef[a] = a, 0.0, 0.0
+            count += out.free[a]
+            for b in range(len(out.free)):
+                room.back[a, b] = room.spread[a, b] = room.normal[a, b] = 0.0
+        room.starts[j + 1] = count
 
 
-@kernel
-def _orthonormalise(X: Floats, centre: Floats, inverse: Floats, basis: Floats) -> None:
-    n, k = X.shape
+@leaf
+def _orthonormalise(
+    X: Floats, centre: Floats, inverse: Floats, intercept: int, first: int, room: _Room
+) -> None:
+    """From an equation's least-squares factors, fill its rows of `basis` and `back`."""
+    (n, k), basis, chosen = X.shape, room.basis, room.chosen
     for c in range(k):
+        own = basis[first + c]
         for i in range(n):
-            basis[c, i] = X[i, c] - centre[c]
+            own[i] = X[i, c] - centre[c]
     for d in range(k - 1, -1, -1):
+        own = basis[first + d]
         for i in range(n):
-            basis[d, i] *= inverse[d, d]
+            own[i] *= inverse[d, d]
         for c in range(d):
-            _add_multiple(basis[d], inverse[d, c], basis[c])
+            _add_multiple(own, inverse[d, c], basis[first + c])
+        for c in range(k):
+            room.back[chosen[first + c], d] = inverse[d, c]
+        if intercept >= 0:
+            room.back[chosen[first + intercept], d] -= dot(centre, inverse[d], k)
 
 
-@reduction
+@leaf
 def _add_multiple(target: Floats, multiple: float, source: Floats) -> None:
     for i in range(len(target)):
         target[i] += multiple * source[i]
 
 
-@kernel
+@merged
+def _fit_equations(X: Floats, Y: Floats, system: System, out: Estimates, room: _Room) -> int:
+    """Least squares on each equation's free columns."""
+    n, y, chosen = len(X), room.line, room.chosen
+    for j in range(Y.shape[1]):
+        first, k = room.starts[j], room.starts[j + 1] - room.starts[j]
+        own, coef, space = np.empty((n, k)), np.empty(k), workspace(n, k)
+        for i in range(n):
+            y[i] = Y[i, j]
+            for c in range(k):
+                own[i, c] = X[i, system.columns[chosen[first + c]]]
+        solution = fit_into(own, y, y[:0], space, coef, out.residuals[j])
+        for c in range(k):
+            out.coef[chosen[first + c]] = coef[c]
+        if solution.status or solution.rank < k:
+            return BAD_VALUES if solution.status else COLLINEAR
+        if solution.rss <= EXACT_FIT * dot(y, y, n):
+            for i in range(n):
+                out.residuals[j, i] = 0.0
+        _orthonormalise(own, space.centre, space.inverse, solution.intercept, first, room)
+    return OK
+
+
+@leaf
 def _covariance(residuals: Floats, starts: NDArray[np.int64], geomean: bool, sigma: Floats) -> None:
     m, n = residuals.shape
     for i in range(m):
@@ -116,15 +131,15 @@ def _covariance(residuals: Floats, starts: NDArray[np.int64], geomean: bool, sig
             sigma[i, j] = sigma[j, i] = dot(residuals[i], residuals[j], n) / divisor
 
 
-@kernel
-def _gls_step(out: Estimates, basis: Floats, starts: NDArray[np.int64], shift: Floats, spread: Floats) -> int:
-    """Correct the residuals, and give the correction and its covariance in the bases' coordinates."""
+@leaf
+def _gls_step(out: Estimates, room: _Room) -> int:
+    """Correct the residuals under the Σ in `room.factor`, and set `shift` and `spread`."""
+    starts, _, basis, _, shift, spread, normal, factor, precision, line = room
     (m, n), q = out.residuals.shape, starts[-1]
-    factor, precision, normal = out.sigma_used.copy(), np.empty((m, m)), np.zeros((q, q))
     if cholesky(factor, m, GRAM_TOLERANCE) < m:
         return SINGULAR
     cholesky_inverse(factor, m, precision)
-    line = np.ones(n)
+    line.fill(1.0)
     add_gram(basis, q, n, line, normal)
     for j in range(m):
         line.fill(0.0)
@@ -145,62 +160,60 @@ def _gls_step(out: Estimates, basis: Floats, starts: NDArray[np.int64], shift: F
     return OK
 
 
-@kernel
-def _estimate(X: Floats, Y: Floats, system: System, out: Estimates, first: bool) -> int:
-    """One fit of the free coefficients. GLS uses `out.sigma` or, the `first` time, least squares' own."""
-    (n, m), size = Y.shape, len(out.free)
-    basis, starts = np.empty((size, n)), np.zeros(m + 1, np.int64)
-    back, shift, spread = np.zeros((size, size)), np.zeros(size), np.zeros((size, size))
-    status = _fit_equations(X, Y, system, out, basis, back, starts)
-    if status != OK:
-        return status
-    if first or not system.fgls:
-        _covariance(out.residuals, starts, system.geomean, out.sigma)
-    for j in range(m):
-        for i in range(m):
-            out.sigma_used[j, i] = out.sigma[j, i]
-        for a in range(starts[j], starts[j + 1]):
-            spread[a, a] = out.sigma[j, j]
-    if system.fgls:
-        status = _gls_step(out, basis, starts, shift, spread)
-        _covariance(out.residuals, starts, system.geomean, out.sigma)
-    line = np.empty(starts[-1])
-    for j in range(m):
-        for a in range(system.edges[j], system.edges[j + 1]):
+@leaf
+def _to_coefficients(edges: NDArray[np.int64], out: Estimates, room: _Room) -> None:
+    starts, back = room.starts, room.back
+    for j in range(len(edges) - 1):
+        for a in range(edges[j], edges[j + 1]):
+            line = room.normal[0, : starts[j + 1]]
             line.fill(0.0)
             for d in range(starts[j + 1] - starts[j]):
-                out.coef[a] += back[a, d] * shift[starts[j] + d]
-                _add_multiple(line, back[a, d], spread[starts[j] + d])
+                out.coef[a] += back[a, d] * room.shift[starts[j] + d]
+                _add_multiple(line, back[a, d], room.spread[starts[j] + d])
             for i in range(j + 1):
                 own = line[starts[i] : starts[i + 1]]
-                for b in range(system.edges[i], system.edges[i + 1]):
+                for b in range(edges[i], edges[i + 1]):
                     out.vcov[a, b] = out.vcov[b, a] = dot(back[b], own, len(own))
-    return status
 
 
-@kernel
-def fit_system(X: Floats, Y: Floats, system: System, out: Estimates) -> int:
-    """Fill `out` for one data set, and return its status. Y is (n, equations)."""
-    (n, m), free, edges = Y.shape, out.free, system.edges
+@leaf
+def _drop_insignificant(system: System, out: Estimates, starts: NDArray[np.int64]) -> bool:
+    dropped = False
+    for j in range(len(starts) - 1):
+        critical = system.critical[starts[j + 1] - starts[j]]
+        for a in range(system.edges[j], system.edges[j + 1]):
+            if out.free[a] and abs(out.coef[a]) < critical * math.sqrt(out.vcov[a, a]):
+                out.free[a], dropped = False, True
+    return dropped
+
+
+@merged
+def _fit_system(X: Floats, Y: Floats, system: System, out: Estimates, room: _Room) -> int:
+    (n, m), starts = Y.shape, room.starts
     for done in range(system.rounds + 1):
-        status, dropped = _estimate(X, Y, system, out, done == 0), False
+        _choose(system, out, room)
+        status = _fit_equations(X, Y, system, out, room)
         if status != OK:
             return status
-        for j in range(m if done < system.rounds else 0):
-            k = 0
-            for a in range(edges[j], edges[j + 1]):
-                k += free[a]
-            for a in range(edges[j], edges[j + 1]):
-                if free[a] and abs(out.coef[a]) < system.critical[k] * math.sqrt(out.vcov[a, a]):
-                    free[a], dropped = False, True
-        if not dropped:
+        if done == 0 or not system.fgls:  # a later round of GLS goes on from the last Σ
+            _covariance(out.residuals, starts, system.geomean, out.sigma)
+        for j in range(m):
+            for i in range(m):
+                room.factor[j, i] = out.sigma_used[j, i] = out.sigma[j, i]
+            for a in range(starts[j], starts[j + 1]):
+                room.spread[a, a] = out.sigma[j, j]
+        if system.fgls:
+            if _gls_step(out, room) != OK:
+                return SINGULAR
+            _covariance(out.residuals, starts, system.geomean, out.sigma)
+        _to_coefficients(system.edges, out, room)
+        if done == system.rounds or not _drop_insignificant(system, out, starts):
             break
-    factor = np.empty((m, m))
-    _covariance(out.residuals, edges, m < 0, factor)
-    cholesky(factor, m, GRAM_TOLERANCE)
+    _covariance(out.residuals, starts, np.bool_(False), room.factor)
+    cholesky(room.factor, m, GRAM_TOLERANCE)
     out.loglik[0] = -0.5 * n * m * (math.log(2 * math.pi) + 1)
     for j in range(m):
-        out.loglik[0] -= n * np.log(factor[j, j])
+        out.loglik[0] -= n * np.log(room.factor[j, j])
     return OK
 
 
@@ -208,8 +221,24 @@ def fit_system(X: Floats, Y: Floats, system: System, out: Estimates) -> int:
 def fit_systems(
     X: Floats, Y: Floats, system: System, block: Estimates, status: NDArray[np.int64], start: int, stop: int
 ) -> None:
-    """`fit_system` for data sets `start:stop`, whose results have one more leading axis."""
+    """Fit data sets `start:stop` of X and Y, either of which may hold just one for all.
+
+    The arrays of `block` have a leading axis of data sets.
+    """
     free, coef, vcov, residuals, sigma, sigma_used, loglik = block
+    (_, n, m), size = Y.shape, free.shape[1]
+    room = _Room(
+        np.zeros(m + 1, np.int64),
+        np.zeros(size, np.int64),
+        np.empty((size, n)),
+        np.empty((size, size)),
+        np.empty(size),
+        np.empty((size, size)),
+        np.empty((size, size)),
+        np.empty((m, m)),
+        np.empty((m, m)),
+        np.empty(n),
+    )
     for r in range(start, stop):
         out = Estimates(free[r], coef[r], vcov[r], residuals[r], sigma[r], sigma_used[r], loglik[r])
-        status[r] = fit_system(row(X, r), row(Y, r), system, out)
+        status[r] = _fit_system(row(X, r), row(Y, r), system, out, room)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mcstudy.numeric.elementary import exp, polynomial
 from mcstudy.numeric.interleaving import STEP, interleaved
-from mcstudy.numeric.jit import inline, kernel
+from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.systems.candidate import Fit
@@ -53,7 +53,7 @@ def _replace_with_crps(i: int, errors: Floats, variances: Floats) -> None:
     variances[np.uint64(i)] = normal_crps(errors[np.uint64(i)], variances[np.uint64(i)])
 
 
-@inline
+@leaf_inline
 def log_likelihood(fit: Fit, m: int, n: int) -> float:
     """Of the full sample, which is lane 0."""
     value = -0.5 * n * m * (math.log(2 * math.pi) + 1)
@@ -62,28 +62,26 @@ def log_likelihood(fit: Fit, m: int, n: int) -> float:
     return value
 
 
-@kernel
+@leaf
 def held_out_sums(
     held_out: Floats,
-    pack: int,
     columns: NDArray[np.int64],
     k: int,
     m: int,
     j: int,
     fit: Fit,
     crps: bool,
-    errors: Floats,
-    variances: Floats,
-    sums: Floats,
+    scratch: Floats,
 ) -> None:
-    """Set `sums[0]` and `sums[1]` to each lane's sums of e² and of CRPS over equation j's test rows."""
+    """Leave each lane's sums of e² and of CRPS, over equation j's test rows, in `scratch[:, :8]`."""
+    errors, variances = scratch[0], scratch[1]
     squares = scores = splat(0.0)
-    for first in range(0, held_out.shape[2], CHUNK):
-        count = min(CHUNK, held_out.shape[2] - first)
+    for first in range(0, held_out.shape[1], CHUNK):
+        count = min(CHUNK, held_out.shape[1] - first)
         for i in range(count):
-            error = load(held_out, (pack, columns[k + j], first + i))
+            error = load(held_out, (columns[k + j], first + i))
             for a in range(k):
-                error -= load(fit.coef, (j * k + a,)) * load(held_out, (pack, columns[a], first + i))
+                error -= load(fit.coef, (j * k + a,)) * load(held_out, (columns[a], first + i))
             squares += error * error
             store(errors, (i * LANES,), error)
             store(variances, (i * LANES,), load(fit.sigma, (j, j)))
@@ -92,12 +90,10 @@ def held_out_sums(
                 for i in range(count):
                     along = splat(0.0)
                     for a in range(k):
-                        along += load(fit.spread, (j * k + a, c)) * load(
-                            held_out, (pack, columns[a], first + i)
-                        )
+                        along += load(fit.spread, (j * k + a, c)) * load(held_out, (columns[a], first + i))
                     store(variances, (i * LANES,), load(variances, (i * LANES,)) + along * along)
             _replace_with_crps(-(-count * LANES // STEP) * STEP, (errors, variances))
             for i in range(count):
                 scores += load(variances, (i * LANES,))
-    store(sums, (0,), squares)
-    store(sums, (1,), scores)
+    store(scratch, (0,), squares)
+    store(scratch, (1,), scores)

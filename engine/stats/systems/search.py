@@ -14,9 +14,10 @@ from mcstudy.random import Rng, stream_keys
 from mcstudy.stats.arrays import Floats, as_block, as_floats, one_of, require
 from mcstudy.stats.regression.inputs import check_alignment
 from mcstudy.stats.systems.planning import places, search_plan
+from mcstudy.stats.systems.ranking import new_found
 from mcstudy.stats.systems.scoring import METRICS
 from mcstudy.stats.systems.significance import require_count
-from mcstudy.stats.systems.stages import BAD_VALUES, SMALL_POOL, Found, Plan, search_block
+from mcstudy.stats.systems.stages import BAD_VALUES, SMALL_POOL, Plan, new_memory, search_block
 from mcstudy.stats.systems.tables import labels_of
 
 if TYPE_CHECKING:
@@ -133,40 +134,26 @@ def sur_search(
     chosen = sorted(
         (place, name) for place, name in zip(plan.targets.tolist(), responses, strict=True) if place >= 0
     )
-    found, status = new_found((rows, len(plan.metrics), len(chosen)), best, p), np.empty(rows, np.int64)
-    in_threads(
-        lambda start, stop: search_block(x, y, orders, keys, plan, found, status, start, stop),
-        rows,
-        5_000 * p,
-    )
-    if status.any():
+    found = new_found(rows, len(plan.metrics) * len(chosen), int(best), p)
+
+    def work(start: int, stop: int) -> None:
+        search_block(x, y, keys, plan, new_memory(plan, orders, found), found, start, stop)
+
+    in_threads(work, rows, 5_000 * p)
+    if found.status.any():
         if not leading:
-            _explain(status[0], plan, x[0], y[0])
+            _explain(found.status[0], plan, x[0], y[0])
         for values, blank in zip(found, (np.nan, -1, False, False, np.nan, np.nan), strict=False):
-            values[status != 0] = blank
-    fields: Any = (
-        each.reshape(leading + each.shape[1:])[()] for each in (*found[:-1], *found.counts.T, status)
-    )
+            values[found.status != 0] = blank
+    lists = (*leading, len(plan.metrics), len(chosen))
+    fields: Any = [each.reshape(lists + each.shape[2:]) for each in found[:6]]
+    fields += [each.reshape(leading)[()] for each in (*found.counts.T, found.status)]
     return SURSearch(  # type: ignore[misc]
         *fields,
         metrics=tuple(METRICS[kind] for kind in plan.metrics),
         targets=tuple(name for _, name in chosen),
         candidates=candidates,
         groups=tuple(tuple(responses[j] for j in group[:count]) for count, *group in plan.groups.tolist()),
-    )
-
-
-def new_found(shape: tuple[int, ...], best: int, candidates: int) -> Found:
-    """Zeroed results, for a `shape` of (..., metrics, targets)."""
-    ranked, spread = (*shape, best), (*shape, best, candidates)
-    return Found(
-        np.zeros(ranked),
-        np.zeros(ranked, np.int64),
-        np.zeros(spread, bool),
-        np.zeros(spread, bool),
-        np.zeros(spread),
-        np.zeros((*shape, candidates)),
-        np.zeros((*shape[:-2], 3), np.int64),
     )
 
 
