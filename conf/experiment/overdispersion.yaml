@@ -1,0 +1,3 @@
+# @package _global_
+study: overdispersion
+replications: 10000

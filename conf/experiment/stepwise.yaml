@@ -1,0 +1,6 @@
+# @package _global_
+study: stepwise
+replications: 10000
+sweep:
+  direction: [forward, backward, both]
+  criterion: [F, LRT, Wald, AIC, BIC]
