@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from mcstudy.analysis.measures import SMOOTH_MEASURES, Measure, mean_of, other_outputs, sd_of
-from mcstudy.analysis.text import unknown
 from mcstudy.analysis.two_stage import TWO_STAGE_MEASURES, quantile_of
 from mcstudy.analysis.user_measures import UserMeasure
+from mcstudy.errors import unknown
 from mcstudy.rows import Rows
 
 UserFunction = Callable[[pd.DataFrame], Any]
@@ -33,7 +33,7 @@ def check_measure(name: str, columns: Sequence[str] | None = None) -> None:
     if name in _NAMED or name == RELATIVE_PRECISION:
         return
     if not of_column or (columns is not None and of_column[3] not in _outputs(columns)):
-        raise ValueError(unknown("measure", name, measure_names(columns or ())))
+        raise unknown("measure", name, measure_names(columns or ()))
     if of_column[2] and not 0 < float(of_column[2]) < 100:
         raise ValueError(f"a quantile is a percentage between 0 and 100, as in q97.5_estimate; got {name!r}")
 

@@ -16,7 +16,8 @@ from mcstudy.analysis.grouping import SHORT_RUN, equal_stretches, first_of_each,
 from mcstudy.analysis.linearized import Integers
 from mcstudy.analysis.runs import Runs, change_points
 from mcstudy.analysis.selection import checked_columns
-from mcstudy.analysis.text import label, unknown
+from mcstudy.analysis.text import label
+from mcstudy.errors import unknown
 from mcstudy.rows import (
     IDENTITY_COLUMNS,
     MEASURED_OUTPUTS,
@@ -128,13 +129,13 @@ def _with_roles(frame: pd.DataFrame, roles: dict[str, str | float]) -> pd.DataFr
     columns: dict[str, str] = {}
     for role, given in roles.items():
         if role not in _ROLES:
-            raise TypeError(unknown("argument", role, [*_ROLES, "by", "scenario"]))
+            raise TypeError(*unknown("argument", role, [*_ROLES, "by", "scenario"]).args)
         if isinstance(given, Real):
             constants[role] = float(given)
         elif isinstance(given, str) and given in frame:
             columns[given] = role
         else:
-            raise ValueError(unknown(f"{role} column", given, frame.columns))
+            raise unknown(f"{role} column", given, frame.columns)
     replaced = [role for role in roles if role in frame and role not in columns]
     if roles:
         frame = frame.drop(columns=replaced).rename(columns=columns).assign(**constants)

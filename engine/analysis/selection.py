@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from pandas.api.types import is_float_dtype
 
 from mcstudy.analysis import text
+from mcstudy.errors import unknown
 
 
 def checked_columns(names: str | Sequence[str] | None, known: Iterable[str]) -> list[str]:
     listed, known = [names] if isinstance(names, str) else list(() if names is None else names), list(known)
     for name in listed:
         if name not in known:
-            raise ValueError(text.unknown("column", name, known))
+            raise unknown("column", name, known)
     return list(dict.fromkeys(listed))
 
 
@@ -43,5 +44,5 @@ def _equal(column: pd.Series, value: Any) -> NDArray[np.bool_]:
     if not equal.any() and isinstance(value, Real) and (is_float_dtype(column) or column.name == "target"):
         equal = np.array(text.labels(column)) == text.label(float(value))
     if not equal.any():
-        raise ValueError(text.unknown(str(column.name), value, column.dropna().unique()))
+        raise unknown(str(column.name), value, map(text.label, column.dropna().unique()))
     return equal

@@ -14,8 +14,8 @@ from mcstudy.analysis.measures import SMOOTH_MEASURES, Estimates, Measure
 from mcstudy.analysis.pairs import Reference, matched, reference_cells
 from mcstudy.analysis.quantities import Inference, Reader
 from mcstudy.analysis.streaming import stream
-from mcstudy.analysis.text import unknown
 from mcstudy.analysis.user_measures import UserMeasure
+from mcstudy.errors import unknown
 from mcstudy.rows import Rows
 
 
@@ -38,7 +38,7 @@ def summarize(
     """
     reader = Reader(as_rows(data, **layout), Inference(level, null))
     if mcse not in ("influence", "normal"):
-        raise ValueError(unknown("mcse", mcse, ["influence", "normal"]))
+        raise unknown("mcse", mcse, ["influence", "normal"])
     if mcse == "normal" and reader.grouped:
         raise ValueError("mcse='normal' assumes independent replications, but these come in groups")
     found = estimate_all(reader, resolve(measures, reader.rows), mcse == "normal", reference)

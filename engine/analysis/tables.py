@@ -19,6 +19,7 @@ from rich.cells import cell_len
 from mcstudy.analysis import text
 from mcstudy.analysis.grouping import first_of_each, label_codes
 from mcstudy.analysis.measures import SMOOTH_MEASURES
+from mcstudy.errors import unknown
 from mcstudy.rows import SUMMARY_COLUMNS
 
 _LEGEND = "Monte Carlo standard errors in parentheses"
@@ -72,7 +73,7 @@ def format_table(
     `measures=None` chooses a few that suit the study, and `"all"` shows all that `summary` holds.
     """
     if format not in _WRITERS:
-        raise ValueError(text.unknown("format", format, _WRITERS))
+        raise unknown("format", format, _WRITERS)
     return _WRITERS[format](wide_table(summary, measures, max_rows))
 
 
@@ -93,7 +94,15 @@ def split_constants(cells: pd.DataFrame) -> tuple[dict[str, str], list[str]]:
             name for name in cells if name in varying or (name in partial and (needed or name == "target"))
         ]
     constants = {text.label(n): text.label(cells[n].dropna().iloc[0]) for n in single if n not in varying}
-    return constants, varying
+    return constants, _method_before_its_settings(cells, varying)
+
+
+def _method_before_its_settings(cells: pd.DataFrame, columns: list[str]) -> list[str]:
+    """Its settings are the columns that change more often down the table."""
+    if "method" not in columns:
+        return columns
+    changes = {name: np.count_nonzero(np.diff(label_codes(cells, [name]))) for name in columns}
+    return sorted(columns, key=lambda name: np.sign(changes[name] - changes["method"]))
 
 
 def main_measures(summary: pd.DataFrame) -> list[str]:
@@ -133,7 +142,7 @@ def wide_table(summary: pd.DataFrame, measures: str | Sequence[str] | None, max_
     measures = [measures] if isinstance(measures, str) else list(dict.fromkeys(measures))
     for name in measures:
         if name not in present:
-            raise ValueError(text.unknown("measure", name, present))
+            raise unknown("measure", name, present)
     summary = summary[summary["measure"].isin(measures)]
     codes = label_codes(summary, columns)
     cells = summary[columns].iloc[first_of_each(codes)]

@@ -1,16 +1,15 @@
 """Users' labels and messages as plain text in each medium."""
 
-import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-# Control characters, line separators, overrides of the writing direction, and lone surrogates.
-_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_MARKDOWN = re.compile(r"[\\`*\[\]|~$#!:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+from mcstudy.errors import printable
+
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#!@]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*"}  # `\\` would take these as its arguments
@@ -32,7 +31,7 @@ def label(value: Any) -> str:
         return ""
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if value.is_integer() and abs(float(value)) < 1e15 else f"{value:.6g}"
-    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+    return printable(str(value))
 
 
 def labels(column: pd.Series) -> list[str]:
@@ -75,14 +74,3 @@ def spreadsheet(text: str) -> str:
     """An apostrophe stops a spreadsheet from running the text as a formula."""
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not is_number(text)
     return "'" + text if is_formula else text
-
-
-def unknown(kind: str, name: Any, known: Iterable[Any]) -> str:
-    """The message for a name that is not among `known`."""
-    choices = [label(choice) for choice in known]
-    nearest = difflib.get_close_matches(str(name), choices, n=1)
-    if nearest:
-        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
-    return f"unknown {kind} {name!r}; " + (
-        f"choose from {listing(choices, 30)}" if choices else "there is none"
-    )

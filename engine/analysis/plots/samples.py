@@ -17,6 +17,7 @@ from mcstudy.analysis.plots.style import BLUE, GREEN, VERMILION, Z95
 from mcstudy.analysis.quantities import INTERVALS, Chunk, Inference, Reader, Source
 from mcstudy.analysis.runs import Runs
 from mcstudy.analysis.tables import format_estimate
+from mcstudy.errors import unknown
 
 _DRAWN_INTERVALS = 300
 _FINE_BINS = 600
@@ -102,9 +103,9 @@ def distribution(
     overlays = [overlay] if isinstance(overlay, str) else list(overlay or ())
     for name in overlays:
         if name not in ("normal", "gamma"):
-            raise ValueError(text.unknown("overlay", name, ["normal", "gamma"]))
+            raise unknown("overlay", name, ["normal", "gamma"])
     if output not in self.analysis.rows.columns:
-        raise ValueError(text.unknown("output", output, self.analysis.rows.columns))
+        raise unknown("output", output, self.analysis.rows.columns)
     panels, _, _, cells = _cell_panels(self, f"mean_{output}", 0.95, where, ax)
     reader = Reader(self.analysis.rows, Inference())
     legend: dict[str, Artist] = {}

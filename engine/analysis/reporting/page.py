@@ -17,6 +17,7 @@ from mcstudy.analysis.pairs import contest_columns, variant_columns
 from mcstudy.analysis.reporting.figures import pictures
 from mcstudy.analysis.reporting.findings import MOST_ROWS, findings
 from mcstudy.analysis.tables import Table, html_table, wide_table
+from mcstudy.errors import printable
 
 if TYPE_CHECKING:
     from mcstudy.analysis.overview import Analysis
@@ -38,7 +39,7 @@ def write_report(analysis: Analysis, path: Path, level: float) -> Path:
     )
     templates.filters |= {
         "label": text.label,
-        "lines": _lines,
+        "lines": lambda message: printable(message, lines=True),
         "prose": _prose,
         "table": lambda table: Markup(html_table(table)),
     }
@@ -63,14 +64,10 @@ def write_report(analysis: Analysis, path: Path, level: float) -> Path:
     return path
 
 
-def _lines(message: str) -> str:
-    return "\n".join(map(text.label, message.expandtabs().splitlines()))
-
-
 def _prose(docstring: str) -> Markup:
     """Paragraphs and `code`. A line joins the last unless it is indented, listed or led by a heading."""
     paragraphs = []
-    for block in re.split(r"\n\s*\n", _lines(inspect.cleandoc(docstring or ""))):
+    for block in re.split(r"\n\s*\n", printable(inspect.cleandoc(docstring or ""), lines=True)):
         first, *rest = block.split("\n")
         joined = first + "".join(("\n" if _OWN_LINE.match(line) else " ") + line for line in rest)
         paragraphs.append(re.sub("`+([^`]+)`+", r"<code>\1</code>", str(escape(joined))))

@@ -1,0 +1,45 @@
+"""A built-in study's report answers its question."""
+
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import mcstudy
+
+
+def rows_under(page, heading):
+    markup = re.search(f"<h4>{heading}</h4>.*?(<table.*?</table>)", page, re.DOTALL)[1]
+    header, *body = ([cell.text for cell in row] for row in ElementTree.fromstring(markup).iter("tr"))
+    return [dict(zip(header, row, strict=True)) for row in body]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "n", "widest", "replications", "best_h", "least_mse"),
+    [
+        ("steep", 500, 30, 20_000, 10.667, 0.185352),
+        ("steep", 10_000, 10, 40_000, 9, 0.00951767),
+        ("flat", 500, 50, 20_000, 50, 0.0192691),
+        ("sine", 2000, 20, 5000, 3.111, 0.235065),
+    ],
+)
+def test_bandwidth_names_the_true_best_h(outcome, n, widest, replications, best_h, least_mse, tmp_path):
+    settings = {"methods": ["window"], "replications": replications, "jobs": 1, "out": tmp_path / "r"}
+    results = mcstudy.run("bandwidth", outcome=outcome, n=n, h=list(np.linspace(1, widest, 10)), **settings)
+    page = results.report().read_text(encoding="utf-8")
+    h, mse, mcse = map(float, re.search(r"Lowest: \[h=(.*?)\] at (\S+) \((.*?)\)", page).groups())
+    assert h == pytest.approx(best_h, abs=1e-3)
+    assert mse == pytest.approx(least_mse, abs=4 * mcse)
+    assert "Bias², variance and MSE against h" in page and "mcstudy" in page.partition('id="reproduce"')[2]
+
+
+def test_bandwidth_at_its_defaults_names_each_methods_best_h(tmp_path):
+    page = mcstudy.run("bandwidth", jobs=1, out=tmp_path / "r").report().read_text(encoding="utf-8")
+    best = {row["method"]: row for row in rows_under(page, "Each method&#39;s best h")}
+    assert (best["window"]["Lowest"], best["window"]["Cannot be told from it"]) == ("h=10.6667", "none")
+
+
+def test_different_estimands_are_not_ranked_against_each_other(tmp_path):
+    results = mcstudy.run("bandwidth", at=[5, 25], h=[5, 10], replications=200, jobs=1, out=tmp_path / "r")
+    assert list(results.best().query("verdict == 'best'")["at"]) == [5, 25]
