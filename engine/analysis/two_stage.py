@@ -30,7 +30,8 @@ def _quantile_influence(probability: float, runs: Runs, x: Floats, *others: Floa
     for rows in runs.slices():
         ordered[rows].sort()
     step = 2 * np.sqrt(probability * (1 - probability) / runs.lengths)
-    low, high = np.maximum(probability - step, 0), np.minimum(probability + step, 1)
+    step = np.minimum(step, min(probability, 1 - probability) / 2)  # the far tail is much steeper
+    low, high = probability - step, probability + step
     slope = (_quantiles(ordered, runs, high) - _quantiles(ordered, runs, low)) / (high - low)
     quantile = runs.spread(_quantiles(ordered, runs, probability))
     # Rows tied with the quantile are split so that a share `probability` lies below it.

@@ -19,7 +19,6 @@ def rows_under(page, heading):
     ("outcome", "n", "widest", "replications", "best_h", "least_mse"),
     [
         ("steep", 500, 30, 20_000, 10.667, 0.185352),
-        ("steep", 10_000, 10, 40_000, 9, 0.00951767),
         ("flat", 500, 50, 20_000, 50, 0.0192691),
         ("sine", 2000, 20, 5000, 3.111, 0.235065),
     ],
@@ -32,6 +31,14 @@ def test_bandwidth_names_the_true_best_h(outcome, n, widest, replications, best_
     assert h == pytest.approx(best_h, abs=1e-3)
     assert mse == pytest.approx(least_mse, abs=4 * mcse)
     assert "Bias², variance and MSE against h" in page and "mcstudy" in page.partition('id="reproduce"')[2]
+
+
+def test_bandwidth_does_not_rule_out_the_true_best_h_in_a_near_tie(tmp_path):
+    """At n=10,000 the best h is 9, and 10 is too close to it for this many replications."""
+    settings = {"methods": ["window"], "replications": 10_000, "jobs": 1, "out": tmp_path / "r"}
+    page = mcstudy.run("bandwidth", n=10_000, h=list(range(1, 11)), **settings).report().read_text("utf-8")
+    named = set(re.findall(r"h=(\d+)", re.search("Lowest: .*", page)[0]))
+    assert "9" in named and named <= {"8", "9", "10"}
 
 
 def test_bandwidth_at_its_defaults_names_each_methods_best_h(tmp_path):

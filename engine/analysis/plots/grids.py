@@ -48,7 +48,7 @@ def lollipop(
         if panel.get_xscale() != "log":
             panel.axvline(nominal or 0, **GUIDE)
             panel.hlines(at, nominal or 0, x, color="#999999", linewidth=0.9)
-            panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+            panel.xaxis.set_major_locator(MaxNLocator(4 if len(panels.axes) > 1 else 7, steps=[1, 2, 5, 10]))
         panel.hlines(at, x - margin[rows], x + margin[rows], color=BLUE, linewidth=5, alpha=0.35)
         panel.plot(x, at, "o", color=BLUE, markersize=4)
         if i % panels.columns == 0 or not panels.own_figure:

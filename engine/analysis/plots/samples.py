@@ -126,10 +126,14 @@ def _draw_distribution(ax: Axes, values: Floats, overlays: list[str]) -> dict[st
     low, lower_quartile, upper_quartile, high = np.quantile(
         values, [0.001, 0.25, 0.75, 0.999], method="nearest"
     )
+    if values.min() == values.max():
+        ax.axvline(low, color=BLUE, linewidth=3)
+        ax.set_xticks([low], [f"always {low:g}"])
+        ax.set_yticks([])
+        return {}
     distinct = np.unique(values[:2000])
-    if len(distinct) <= min(25, max(len(values) // 4, 1)) and np.isin(values, distinct).all():
-        width = np.diff(distinct).min() if len(distinct) > 1 else max(abs(distinct[0]) / 100, 0.01)
-        shares = np.bincount(distinct.searchsorted(values)) / len(values)
+    if 1 < len(distinct) <= min(25, len(values) // 4) and np.isin(values, distinct).all():
+        width, shares = np.diff(distinct).min(), np.bincount(distinct.searchsorted(values)) / len(values)
         ax.bar(distinct, shares / width, 0.9 * width, color=BLUE, alpha=0.3)
         return {}
     spread = upper_quartile - lower_quartile

@@ -15,6 +15,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from mcstudy.analysis import text, wording
+from mcstudy.analysis.measures import other_outputs
 from mcstudy.analysis.plots import Plots
 from mcstudy.analysis.plots.canvas import DrawnAxes, View, distinct
 from mcstudy.analysis.plots.style import COLORS
@@ -65,6 +66,16 @@ def _chosen(analysis: Analysis, measure: str, level: float) -> Iterator[tuple[st
         yield f"Below the line, a method reports too small an SE. {_BANDS}", plots.model_se
     elif measure in ("bias", "mean_estimate"):
         yield "Sampling distributions of the estimate.", cells.distribution
+    elif "estimate" not in analysis.rows.columns and _is_first_continuous_output(analysis, measure):
+        output = measure.removeprefix("mean_")
+        yield f"Distributions of {text.label(output)}.", partial(plots.distribution, output)
+
+
+def _is_first_continuous_output(analysis: Analysis, measure: str) -> bool:
+    """An output with a mean above 1 or below 0 is at least no share or score."""
+    summary = analysis.summary()
+    means = summary["measure"].isin([f"mean_{name}" for name in other_outputs(analysis.rows.columns)])
+    return list(summary["measure"][means & ~summary["value"].between(0, 1)][:1]) == [measure]
 
 
 def _parts(plots: Plots, measure: str, level: float) -> Iterator[tuple[View, dict[str, Any] | None]]:

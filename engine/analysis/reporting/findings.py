@@ -13,14 +13,14 @@ from mcstudy.analysis import text, wording
 from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.measures import other_outputs
 from mcstudy.analysis.pairs import contest_columns, variant_columns
-from mcstudy.analysis.tables import Table, cell_columns, format_estimate, split_constants
+from mcstudy.analysis.tables import Table, format_estimate, split_constants
 
 if TYPE_CHECKING:
     from mcstudy.analysis.overview import Analysis
 
 MOST_ROWS = 300
 _NO_DIFFERENCE = "Within a scenario, no method or setting can be told from the others."
-_MOST_NAMED_SCENARIOS = 3
+_MOST_NAMED_SCENARIOS = 4
 _MOST_OUTPUTS = 8
 _MOST_RANKED_OUTPUTS = 4
 
@@ -40,12 +40,12 @@ def findings(analysis: Analysis, level: float) -> list[Finding]:
     summary = analysis.summary(level)
     by_measure = dict(list(summary.groupby("measure", sort=False)))
     outputs = [f"mean_{name}" for name in other_outputs(analysis.rows.columns)][:_MOST_OUTPUTS]
-    found = []
-    for measure in [*_main(by_measure), *(name for name in outputs if name in by_measure), "failure_rate"]:
+    varying, found = split_constants(analysis.rows.cells)[1], []
+    for measure in [*_main(by_measure), *outputs, "failure_rate"]:
         rows = by_measure.get(measure)
         if rows is None or (measure == "failure_rate" and not rows["value"].any()):
             continue
-        finding = Finding(measure, [" ".join([_range(rows), *_departures(rows, measure, level)])])
+        finding = Finding(measure, [" ".join([_range(rows, varying), *_departures(rows, measure, level)])])
         if _has_rivals(analysis, rows):
             if measure in ("mse", "coverage"):
                 _add_ranking(finding, analysis, level, None)
@@ -77,11 +77,13 @@ def _estimates(rows: pd.DataFrame) -> list[str]:
     return list(map(format_estimate, rows["value"], rows["mcse"]))
 
 
-def _range(rows: pd.DataFrame) -> str:
+def _range(rows: pd.DataFrame, varying: list[str]) -> str:
     ends = rows.iloc[[rows["value"].argmin(), rows["value"].argmax()]]
-    (low, high), names = _estimates(ends), text.settings(ends[split_constants(rows[cell_columns(rows)])[1]])
+    if len(rows) > 1:
+        varying = split_constants(rows[varying])[1]
+    (low, high), names = _estimates(ends), text.settings(ends[varying])
     if low == high:
-        return f"It is {low}{' in every cell' * (len(rows) > 1)}."
+        return f"It is {low}" + (" in every cell." if len(rows) > 1 else f" [{names[0]}]." if varying else ".")
     return f"It ranges from {low} [{names[0]}] to {high} [{names[1]}]."
 
 
@@ -128,6 +130,8 @@ def _add_ranking(finding: Finding, analysis: Analysis, level: float, goal: str |
         if (ranking["verdict"] != "best").any():
             title = f"Each method's best {', '.join(map(text.label, variants[1:]))}"
             finding.tables[title] = _winners(ranking, [*scenarios, "method"], variants[1:], word)
+            if (ranking["verdict"] == "best").sum() <= _MOST_NAMED_SCENARIOS:
+                finding.sentences.extend(_verdicts(ranking, [*scenarios, "method"], variants[1:], word))
 
 
 def _winners(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], word: str) -> Table:
@@ -160,7 +164,7 @@ def _verdicts(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], 
         scenario, tied = text.settings(own[scenarios])[0], own["method"][own["verdict"] == "tied"].tolist()
         rivals = f"{len(tied):,} others" if len(tied) > 2 else " or ".join(f"[{name}]" for name in tied)
         certainty = f"but cannot be told from {rivals}" if tied else "clearly so"
-        place = f" with {scenario}" if scenario else ""
+        place = f" for {scenario}" if scenario else ""
         sentences.append(
             f"{word}{place}: [{own['method'].iloc[0]}] at {_estimates(own[:1])[0]}, {certainty}."
         )
