@@ -19,6 +19,8 @@ from mcstudy.analysis.measures import other_outputs
 from mcstudy.analysis.plots import Plots
 from mcstudy.analysis.plots.canvas import DrawnAxes, View, distinct
 from mcstudy.analysis.plots.style import COLORS
+from mcstudy.analysis.reporting.findings import is_shared
+from mcstudy.analysis.selection import matching
 
 if TYPE_CHECKING:
     from mcstudy.analysis.overview import Analysis
@@ -49,7 +51,15 @@ def _data_url(axes: DrawnAxes) -> str:
 
 def _chosen(analysis: Analysis, measure: str, level: float) -> Iterator[tuple[str, Callable[[], DrawnAxes]]]:
     plots, cells = Plots(analysis, Figure, _MOST_PANELS), Plots(analysis, Figure, _SAMPLED_CELLS)
-    for view, where in _parts(plots, measure, level):
+    (whole,) = plots._measures([measure], level, None)
+    one_variant = {}
+    if is_shared(analysis, whole.table):
+        one_variant = {name: whole.table[name].iloc[0] for name in whole.variants}
+    for targets in _target_sets(whole):
+        where = one_variant | targets
+        if not matching(whole.table, one_variant)[matching(whole.table, targets)].any():
+            where = targets
+        (view,) = plots._measures([measure], level, where)
         sweep = view.longest_sweep()
         if sweep and view.table[sweep].nunique() < 3:
             sweep = None
@@ -65,7 +75,7 @@ def _chosen(analysis: Analysis, measure: str, level: float) -> Iterator[tuple[st
     elif measure == "relative_error_model_se_pct":
         yield f"Below the line, a method reports too small an SE. {_BANDS}", plots.model_se
     elif measure in ("bias", "mean_estimate"):
-        yield "Sampling distributions of the estimate.", cells.distribution
+        yield "Sampling distributions of the estimate.", partial(cells.distribution, where=one_variant)
     elif "estimate" not in analysis.rows.columns and _is_first_continuous_output(analysis, measure):
         output = measure.removeprefix("mean_")
         yield f"Distributions of {text.label(output)}.", partial(plots.distribution, output)
@@ -78,16 +88,13 @@ def _is_first_continuous_output(analysis: Analysis, measure: str) -> bool:
     return list(summary["measure"][means & ~summary["value"].between(0, 1)][:1]) == [measure]
 
 
-def _parts(plots: Plots, measure: str, level: float) -> Iterator[tuple[View, dict[str, Any] | None]]:
+def _target_sets(view: View) -> list[dict[str, Any]]:
     """Targets that are points of a curve are drawn apart from those that are names."""
-    (view,) = plots._measures([measure], level, None)
     targets = view.table["target"].drop_duplicates() if "target" in view.scenarios else []
     points = [target for target in targets if text.is_number(text.label(target))]
     if not 3 <= len(points) < len(targets):
-        yield view, None
-        return
-    for chosen in ([target for target in targets if target not in points], points):
-        yield plots._measures([measure], level, {"target": chosen})[0], {"target": chosen}
+        return [{}]
+    return [{"target": [target for target in targets if target not in points]}, {"target": points}]
 
 
 def _overview(plots: Plots, view: View, sweep: str | None) -> tuple[str, Callable[..., DrawnAxes]] | None:

@@ -41,7 +41,7 @@ def findings(analysis: Analysis, level: float) -> list[Finding]:
     by_measure = dict(list(summary.groupby("measure", sort=False)))
     outputs = [f"mean_{name}" for name in other_outputs(analysis.rows.columns)][:_MOST_OUTPUTS]
     varying, found = split_constants(analysis.rows.cells)[1], []
-    for measure in [*_main(by_measure), *outputs, "failure_rate"]:
+    for measure in [*_main(analysis, by_measure), *outputs, "failure_rate"]:
         rows = by_measure.get(measure)
         if rows is None or (measure == "failure_rate" and not rows["value"].any()):
             continue
@@ -56,21 +56,29 @@ def findings(analysis: Analysis, level: float) -> list[Finding]:
     return found
 
 
-def _main(by_measure: dict[str, pd.DataFrame]) -> list[str]:
-    names = ["mse", "bias"] if "bias" in by_measure else ["mean_estimate", "empirical_se"]
-    names += ["coverage", "relative_error_model_se_pct"]
-    if "relative_error_model_se_pct" not in by_measure:
-        names.append("width")
+def _main(analysis: Analysis, by_measure: dict[str, pd.DataFrame]) -> list[str]:
+    """Methods that share one estimate are about intervals and tests, which then come first."""
+    accuracy = ["mse", "bias"] if "bias" in by_measure else ["mean_estimate", "empirical_se"]
+    inference = ["coverage", "relative_error_model_se_pct"]
+    if "lower" in analysis.rows.columns:
+        inference.append("width")
     if "coverage" not in by_measure or by_measure["rejection"]["value"].min() < 0.999:
-        names.append("rejection")
-    return names
+        inference.append("rejection")
+    rows = by_measure.get("mean_estimate")
+    if rows is not None and is_shared(analysis, rows):
+        return [*inference, "bias" if "bias" in by_measure else "mean_estimate"]
+    return accuracy + inference
+
+
+def is_shared(analysis: Analysis, rows: pd.DataFrame) -> bool:
+    """Whether scenarios have several cells, and a measure is the same in all those of each."""
+    values = rows["value"].groupby(label_codes(rows, contest_columns(analysis.rows)))
+    return values.ngroups < len(rows) and np.allclose(values.min(), values.max(), rtol=1e-9, atol=1e-14)
 
 
 def _has_rivals(analysis: Analysis, rows: pd.DataFrame) -> bool:
-    """Whether some scenario has cells that differ in this measure, and can be paired."""
-    values = rows["value"].groupby(label_codes(rows, contest_columns(analysis.rows)))
-    differ = ~np.isclose(values.min(), values.max(), rtol=1e-9, atol=0)
-    return "replication" in analysis.rows.columns and bool(differ.any())
+    several = label_codes(rows, contest_columns(analysis.rows)).max() + 1 < len(rows)
+    return several and "replication" in analysis.rows.columns and not is_shared(analysis, rows)
 
 
 def _estimates(rows: pd.DataFrame) -> list[str]:
