@@ -46,9 +46,11 @@ def lollipop(
         if nominal is None:
             style.scale_to(panel.xaxis, x, panel.set_xscale, ratio=100)
         if panel.get_xscale() != "log":
+            panel.xaxis.set_major_locator(MaxNLocator(4 if len(panels.axes) > 1 else 7, steps=[1, 2, 5, 10]))
+        # Sticks from zero would hide small differences between large values.
+        if nominal is not None or (panel.get_xscale() != "log" and np.abs(x).min() < 0.7 * np.abs(x).max()):
             panel.axvline(nominal or 0, **GUIDE)
             panel.hlines(at, nominal or 0, x, color="#999999", linewidth=0.9)
-            panel.xaxis.set_major_locator(MaxNLocator(4 if len(panels.axes) > 1 else 7, steps=[1, 2, 5, 10]))
         panel.hlines(at, x - margin[rows], x + margin[rows], color=BLUE, linewidth=5, alpha=0.35)
         panel.plot(x, at, "o", color=BLUE, markersize=4)
         if i % panels.columns == 0 or not panels.own_figure:
