@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mcstudy.analysis.overview import Analysis
 
 MOST_ROWS = 300
-_NO_DIFFERENCE = "Within a scenario, no method or setting is clearly behind the leader."
+_NO_DIFFERENCE = "Within a scenario, no method or setting can be told from the leader."
 _MOST_NAMED_SCENARIOS = 4
 _MOST_OUTPUTS = 8
 _MOST_RANKED_OUTPUTS = 4
