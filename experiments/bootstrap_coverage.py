@@ -34,7 +34,7 @@ def truth() -> float:
 
 @study.step(vectorized=True)
 def slopes(data: Any, rng: Any, scheme: Scheme = "pairs", resamples: int = 999) -> Any:
-    """The weights are right, so classical SEs can studentize; the wild bootstrap is defined with robust ones."""
+    """The weights are right, so classical SEs can studentize; the wild bootstrap calls for robust ones."""
     cov = "HC1" if scheme == "wild" else "classical"
     return bootstrap(data, "wls", resamples, rng, scheme=scheme, studentize=cov).select(1)
 

@@ -54,7 +54,7 @@ def regression(x: Any, y: Any) -> tuple[Any, Any, Any]:
 
 
 @functools.cache
-def pilot() -> tuple[float, float, float, Any]:
+def pilot() -> tuple[Any, ...]:
     """a, b, σ and the standardised residuals r."""
     fit = wls(*regression(X, Y))
     return fit.coef[0], fit.coef[1], np.sqrt(fit.sigma2), fit.residuals / s(X)

@@ -12,6 +12,7 @@ import scipy.stats
 from benchmarks.harness import Limit, Ratio, r_seconds, seconds
 from benchmarks.studies import per_replication
 from mcstudy import stats
+from mcstudy.stats.resampling.draws import fill_indices
 
 rng = np.random.default_rng(1)
 
@@ -222,6 +223,28 @@ def time_functions() -> Iterator[Ratio]:
     yield Ratio(
         "BCa of a mean, n=3,000, B=999", seconds(lambda: ours().interval("bca")), {"SciPy": seconds(peer)}
     )
+
+
+def time_users_kernel() -> Iterator[Ratio]:
+    @numba.njit
+    def ours(x: Any, resamples: int) -> Any:
+        rows, out = np.empty((resamples, len(x)), np.uint32), np.empty(resamples)
+        fill_indices(np.uint64(1), 0, len(x), rows.reshape(-1))
+        for b in range(resamples):
+            out[b] = x[rows[b]].sum()
+        return out
+
+    @numba.njit
+    def peer(x: Any, resamples: int, generator: Any) -> Any:
+        rows, out = generator.integers(0, len(x), (resamples, len(x)), np.uint32), np.empty(resamples)
+        for b in range(resamples):
+            out[b] = x[rows[b]].sum()
+        return out
+
+    x = rng.normal(size=200)
+    agree(ours(x, 500).std(), peer(x, 500, rng).std(), 500)
+    peers: dict[str, float | None] = {"numba with a Generator": seconds(partial(peer, x, 500, rng))}
+    yield Ratio("a user's jitted bootstrap, n=200, B=500", seconds(partial(ours, x, 500)), peers)
 
 
 def time_growth() -> Iterator[Limit | Ratio]:

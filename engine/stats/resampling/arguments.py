@@ -56,7 +56,7 @@ def read_statistic(
         tables = [None] * len(block.arrays)
     else:
         block, tables = read_arguments(data, source, axis, as_arrays or vectorized or is_jitted(statistic))
-        block = aligned(block, source)
+        block = aligned(block, source, data)
     return block, try_function(Function(statistic, tables, vectorized), block)
 
 
@@ -71,7 +71,7 @@ def is_regression(statistic: str) -> bool:
 def column_or_labels(data: Any, name: str, labels: Any) -> Any:
     if not isinstance(labels, str):
         return labels
-    if labels not in getattr(data, "columns", ()):
+    if labels not in (data.keys() if hasattr(data, "keys") else ()):
         raise ValueError(f"{name}={labels!r} must name a column of a DataFrame given as data")
     return data[labels]
 
@@ -85,7 +85,7 @@ def read_regression(data: Any, model: str, weights: Any, source: Any) -> tuple[B
         raise ValueError("a regression needs data=(X, y) or (X, y, weights), or a DataFrame and a formula")
     if len(data) == 3 and weights is not None:
         raise ValueError("weights are given twice, in data and by name")
-    problem = read_problem(*data[:2], "raise", weights=data[2] if len(data) == 3 else weights)
+    problem = read_problem(data[0], data[1], "raise", weights=data[2] if len(data) == 3 else weights)
     arrays = (problem.X, problem.y, *problem.vectors.values())
     if not problem.leading:
         require_finite(("X", "y", "weights"), arrays)
@@ -117,7 +117,7 @@ def _read_built_in(data: Any, name: str, source: Any) -> tuple[Block, Statistic]
     if len(columns) != wanted:
         raise ValueError(f"{name!r} takes {wanted} array{'s' * (wanted > 1)}, but data has {len(columns)}")
     block = read_vectors(columns)
-    return aligned(block, source), statistic
+    return aligned(block, source, data), statistic
 
 
 def named_arguments(data: Any) -> dict[str, Any]:
@@ -180,13 +180,17 @@ def try_function(function: Function, block: Block) -> Function:
     return function
 
 
-def aligned(block: Block, source: Any) -> Block:
-    """For arrays whose rows belong together."""
+def aligned(block: Block, source: Any, data: Any = None) -> Block:
+    """For arrays whose rows belong together. They are paired by position, so pandas labels must agree."""
     lengths = [array.shape[1] for array in block.arrays]
     if len(set(lengths)) > 1:
         raise ValueError(f"data's arrays must have the same number of rows, but have {lengths}")
+    indexes = [each.index for each in data if hasattr(each, "iloc")] if isinstance(data, tuple) else []
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        raise ValueError("data's pandas objects have different indexes; align them, or pass arrays")
     if block.n < 2:
-        raise ValueError(f"resampling needs at least 2 rows, but data has {block.n}")
+        hint = "; a column vector must be flattened" if block.leading and block.n else ""
+        raise ValueError(f"resampling needs at least 2 rows, but data has {block.n}{hint}")
     return for_each_replication(block, source)
 
 

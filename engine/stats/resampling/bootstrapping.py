@@ -117,7 +117,7 @@ def bootstrap(
     return result
 
 
-def _scheme_maker(scheme: Any, block_length: int | None, multipliers: str | None) -> Callable[..., Scheme]:
+def _scheme_maker(scheme: Any, block_length: Any, multipliers: str | None) -> Callable[..., Scheme]:
     if callable(scheme):
         return partial(schemes.Simulated, simulate=scheme)
     if scheme in BLOCK_SCHEMES:

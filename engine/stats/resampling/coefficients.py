@@ -33,11 +33,10 @@ class Coefficients(Statistic):
     def direct(self, sample: Sample) -> Floats:
         from mcstudy.stats.regression.linear import wls
 
-        if self.cov is None:
-            return wls(*sample.arrays).coef
         X, y, *weights = sample.arrays
-        fit = wls(X, y, weights[0] if weights else None, self.cov, cluster=sample.clusters)
-        return np.hstack([fit.coef, fit.se])
+        clusters = sample.clusters if self.cov else None
+        fit = wls(X, y, weights[0] if weights else None, self.cov, cluster=clusters)
+        return np.hstack([fit.coef, fit.se]) if self.cov else fit.coef
 
     def estimate(self, sample: Sample) -> Floats:
         return sample.fit.coef if self.cov is None else self.direct(sample)

@@ -43,13 +43,13 @@ def replicate(statistic: Statistic, scheme: Scheme, wanted: NDArray[np.bool_], w
         if out is None:
             out = np.full((len(wanted), width, scheme.resamples), np.nan)
         wanted_rows = np.tile(wanted, width // wanted.shape[1])[..., None]
-        pending, step = (wanted_rows & ~np.isfinite(out)).any(axis=1), at_once(scheme.sample)
+        pending, step = _lacking(wanted_rows, out), at_once(scheme.sample)
         for tile in scheme.tiles():
             own = pending[tile.data_sets, tile.resamples]
             if not own.any():
                 continue
             draw = scheme.draw(tile)
-            for r in np.flatnonzero(own.any(axis=1)):
+            for r in np.flatnonzero(own.any(axis=1)).tolist():
                 data_set, chosen = tile.data_sets.start + r, np.flatnonzero(own[r])
                 for start in range(0, len(chosen), step):
                     some = chosen[start : start + step]
@@ -58,7 +58,7 @@ def replicate(statistic: Statistic, scheme: Scheme, wanted: NDArray[np.bool_], w
                         numbers, left = left[: len(each)], left[len(each) :]
                         keys = scheme.keys[data_set] + (numbers + 1).astype(np.uint64)
                         out[data_set, :, numbers] = statistic.direct(replace(each, keys=keys))
-    failed = (wanted[..., None] & ~np.isfinite(out[:, : wanted.shape[1]])).any(axis=1, keepdims=True)
+    failed = _lacking(wanted[..., None], out[:, : wanted.shape[1]])[:, None]
     return np.where(wanted_rows & ~failed, out, np.nan)
 
 
@@ -66,9 +66,9 @@ def changes(statistic: Statistic, sample: Sample, estimate: Floats, shortcut: Fl
     """The change in the estimate from leaving out each unit: shape (data sets, values, units)."""
     out = np.full((*estimate.shape, sample.units), np.nan) if shortcut is None else shortcut
     wanted = ~np.isnan(estimate)[..., None]
-    pending, rows = (wanted & ~np.isfinite(out)).any(axis=1), np.arange(sample.n - 1)
+    pending, rows = _lacking(wanted, out), np.arange(sample.n - 1)
     step = at_once(sample) if sample.clusters is None else 1
-    for data_set in np.flatnonzero(pending.any(axis=1)):
+    for data_set in np.flatnonzero(pending.any(axis=1)).tolist():
         chosen = np.flatnonzero(pending[data_set])
         for start in range(0, len(chosen), step):
             units: Codes = chosen[start : start + step, None]
@@ -79,8 +79,13 @@ def changes(statistic: Statistic, sample: Sample, estimate: Floats, shortcut: Fl
             )
             values = statistic.direct(Sample(sample.take(data_set, kept)))
             out[data_set, :, units[:, 0]] = values - estimate[data_set]
-    failed = (wanted & ~np.isfinite(out)).any(axis=1, keepdims=True)
+    failed = _lacking(wanted, out)[:, None]
     return np.where(wanted & ~failed, out, np.nan)
+
+
+def _lacking(wanted: NDArray[np.bool_], values: Floats) -> NDArray[np.bool_]:
+    """For each data set and resample, whether a wanted value is not finite."""
+    return np.asarray((wanted & ~np.isfinite(values)).any(axis=1))
 
 
 def at_once(sample: Sample) -> int:

@@ -23,8 +23,8 @@ _TIE = 1e-11
 class BootstrapInterval:
     """Confidence limits; unpacks as `lower, upper`.
 
-    `degenerate`: the replicates do not vary, or BCa's corrections are undefined and the percentile
-    limits stand in. `extreme`: a limit lies beyond the replicates, so more resamples are needed.
+    `degenerate`: the replicates do not vary, a limit is infinite, or BCa's corrections are undefined and
+    the percentile limits stand in. `extreme`: a limit lies beyond the replicates, so more are needed.
     """
 
     lower: Any
@@ -103,14 +103,14 @@ def studentized(
 ) -> BootstrapInterval:
     """From the quantiles of (replicate − estimate) / its standard error.
 
-    A resample with a standard error of 0 has an infinite pivot and is left out, as in R.
+    A resample with a standard error of 0 has an infinite pivot. If those fill a tail, that limit is
+    infinite: leaving them out would give too short an interval.
     """
     with np.errstate(all="ignore"):
         pivots = (replicates - estimate[..., None]) / errors
-    pivots[np.isinf(pivots)] = np.nan
-    limits, flat, extreme = _quantiles(pivots, tails[::-1], interpolation)
-    limits = np.where(se[..., None] == 0, 0, limits * se[..., None])
-    return _interval(estimate[..., None] - limits, flat | (se == 0), extreme)
+        limits, flat, extreme = _quantiles(pivots, tails[::-1], interpolation)
+        limits = np.where(se[..., None] == 0, 0, limits * se[..., None])
+    return _interval(estimate[..., None] - limits, flat | (se == 0) | np.isinf(limits).any(axis=-1), extreme)
 
 
 def bca(
@@ -149,7 +149,8 @@ def _quantiles(
     before = ordered.shape[-1] * np.arange(count.size).reshape(count.shape) - 1
     low, high = ordered.take(before + below), ordered.take(before + np.minimum(below + 1, count))
     varies = ordered[..., 0] < ordered.take(before + count)[..., 0]
-    return low + fraction * (high - low), ~varies, (abs(rank - inside) > 1e-9).any(axis=-1)
+    limits = np.where((fraction == 0) | np.isinf(low), low, low + fraction * (high - low))
+    return limits, ~varies, (abs(rank - inside) > 1e-9).any(axis=-1)
 
 
 def _count(replicates: Floats) -> NDArray[np.int64]:

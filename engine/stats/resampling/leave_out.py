@@ -54,6 +54,8 @@ def jackknife(
     evaluation.require_room("the number of data sets", count * block.n * chosen.size)
     with np.errstate(all="ignore"):
         for part, sample in block.samples(*labels):
+            if sample.units < 2:
+                raise ValueError("the jackknife needs at least 2 clusters, or rows of positive weight")
             estimate = evaluation.estimates(chosen, sample)
             change = evaluation.changes(chosen, sample, estimate, chosen.changes(sample))
             parts.append((part, estimate, change, sample.unit_strata))

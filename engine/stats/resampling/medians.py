@@ -32,15 +32,20 @@ class Median(Statistic):
         return out
 
     def changes(self, sample: Sample) -> Floats | None:
-        """Leaving out a low, a middle or a high value gives one of three medians."""
-        if sample.clusters is not None:
-            return None
+        """With a unit's ranks r₀ < r₁ < … left out, rank k of the rest is k + #{j: rⱼ − j ≤ k}."""
         values, n = np.stack(sample.arrays, axis=1), sample.n
         ordered, ranks = np.sort(values), _ranks(values)
-        low, high = (
-            np.where(ranks <= k, ordered[..., k + 1, None], ordered[..., k, None])
-            for k in ((n - 2) // 2, (n - 1) // 2)
-        )
+        if sample.clusters is None:
+            middles = [k + (ranks <= k) for k in ((n - 2) // 2, (n - 1) // 2)]
+        else:
+            edges = sample.cluster_rows[1]
+            sizes = np.diff(edges)
+            gaps = np.sort(sample.clusters * n + ranks) % n - (np.arange(n) - edges[:-1].repeat(sizes))
+            middles = [
+                k + np.add.reduceat(gaps <= k.repeat(sizes), edges[:-1], axis=-1, dtype=np.intp)
+                for k in ((n - sizes - 1) // 2, (n - sizes) // 2)
+            ]
+        low, high = (np.take_along_axis(ordered, each % n, axis=-1) for each in middles)
         return (low + high) / 2 - _middle(ordered)[..., None]
 
 

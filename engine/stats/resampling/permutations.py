@@ -68,7 +68,10 @@ def permutation_test(
         block = arguments.read_vectors(arguments.named_arguments(data))
     else:
         block = arguments.read_arguments(data, source, axis, as_arrays=True)[0]
-    block = (arguments.for_each_replication if kind == "independent" else arguments.aligned)(block, source)
+    if kind == "independent":
+        block = arguments.for_each_replication(block, source)
+    else:
+        block = arguments.aligned(block, source, data)
     plan = _plan(kind, name, block, strata)
     function = (
         arguments.try_function(Function(statistic, [], vectorized), block) if callable(statistic) else None
@@ -79,7 +82,7 @@ def permutation_test(
     count, resamples = math.prod(block.leading), int(plan.total) if exact else resamples
     evaluation.require_room("resamples", count * resamples)
 
-    observed, null = np.empty(count), np.empty((count, resamples))
+    (observed, reported), null = np.empty((2, count)), np.empty((count, resamples))
     with np.errstate(all="ignore"):
         for part, sample in block.samples(keys=stream_keys(source, block.leading)):
             evaluate = _evaluator(plan, function, sample)
@@ -87,15 +90,17 @@ def permutation_test(
             observed[part] = evaluate(slice(0, len(sample)), as_given)[:, 0]
             if name:
                 observed[part][~evaluation.all_finite(sample)] = np.nan
+            # `observed` is rounded as the null values are, but sums lose the digits of a very large t.
+            reported[part] = plan.t(sample.arrays) if name == "t" else observed[part]
             _fill_null(plan, evaluate, sample, exact, name is not None, null[part])
-    null[np.isnan(observed)] = np.nan
+    null[np.isnan(observed)] = reported[np.isnan(observed)] = np.nan
     shape = block.leading
     p_value = _p_value(observed, null, alternative, exact).reshape(shape)[()]
-    result = PermutationTest(observed.reshape(shape)[()], p_value, null.reshape(*shape, resamples), exact)
+    result = PermutationTest(reported.reshape(shape)[()], p_value, null.reshape(*shape, resamples), exact)
     if not shape:
         evaluation.require_estimate(observed)
         evaluation.report_failures(
-            result.failures, resamples, "rearrangements", function and function.first_error
+            result.failures, resamples, "rearrangements", function.first_error if function else None
         )
     return result
 
@@ -124,7 +129,7 @@ def _evaluator(plan: Rearrangements, function: Function | None, sample: Sample) 
     step = evaluation.at_once(sample)
 
     def evaluate(part: slice, arrangements: Indices) -> Floats:
-        out = np.empty(arrangements.shape[:2])
+        out: Floats = np.empty(arrangements.shape[:2])
         for r, arrays in enumerate(zip(*(array[part] for array in sample.arrays), strict=True)):
             for b in range(0, out.shape[1], step):
                 rearranged = plan.apply(arrays, arrangements[r, b : b + step].astype(np.intp))

@@ -109,7 +109,9 @@ def wls_posterior(
         coef = normals @ transform.mT
         coef += fit.coef[:, None]
     if not leading and np.isnan(sigma2[0, 0]):
-        raise ValueError("there is no posterior: it needs more rows than coefficients, of moderate size")
+        raise ValueError(
+            "wls_posterior needs more rows than coefficients, and values whose squares are finite"
+        )
     shape = (*leading, draws)
     return Posterior(
         coef.reshape(*shape, p), sigma2.reshape(shape), problem.names, block.weighted, problem.coding

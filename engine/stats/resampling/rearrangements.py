@@ -11,7 +11,8 @@ import numpy as np
 
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.draws import Indices, Keys, gather, uniform_indices
-from mcstudy.stats.resampling.sample import Arrays, Codes
+from mcstudy.stats.resampling.moments import Variance, centred
+from mcstudy.stats.resampling.sample import Arrays, Codes, Sample
 from mcstudy.stats.resampling.shuffles import Shuffler
 from mcstudy.stats.resampling.sums import Terms
 
@@ -40,6 +41,13 @@ class Rearrangements:
     def built_in(self, arrays: Arrays) -> Any:
         """A function of (data sets, arrangements) that gives the built-in statistic."""
         raise NotImplementedError
+
+    def t(self, arrays: Arrays) -> Floats:
+        """Welch's statistic, or that of one sample."""
+        origin = arrays[1][:, :1] if len(arrays) == 2 else 0
+        means = [(array - origin).mean(axis=1) for array in arrays]
+        variance = sum(Variance().direct(Sample((array,)))[:, 0] / array.shape[1] for array in arrays)
+        return (means[0] - sum(means[1:])) / np.sqrt(variance)
 
 
 class Independent(Rearrangements):
@@ -79,9 +87,8 @@ class Independent(Rearrangements):
             gap = first[:, 0] / m - second[:, 0] / n
             if self.statistic == "mean":
                 return gap
-            return gap / np.sqrt(
-                _variance_of_mean(*first.swapaxes(0, 1), m) + _variance_of_mean(*second.swapaxes(0, 1), n)
-            )
+            variance = _variance_of_mean(first[:, 0], first[:, 1], m)
+            return gap / np.sqrt(variance + _variance_of_mean(second[:, 0], second[:, 1], n))
 
         return difference
 
@@ -108,7 +115,7 @@ class Paired(Rearrangements):
         return tuple(both.take(rows + self.length * side, axis=0) for side in sides)
 
     def built_in(self, arrays: Arrays) -> Any:
-        n, differences = self.length, arrays[0] - arrays[1] if len(arrays) == 2 else arrays[0]
+        n, differences = self.length, _differences(arrays)
         total, squares = differences.sum(axis=1)[:, None], np.vecdot(differences, differences)[:, None]
 
         def mean(part: slice, arrangements: Indices) -> Floats:
@@ -121,6 +128,9 @@ class Paired(Rearrangements):
             )
 
         return mean
+
+    def t(self, arrays: Arrays) -> Floats:
+        return super().t((_differences(arrays),))
 
 
 class Association(Rearrangements):
@@ -141,10 +151,12 @@ class Association(Rearrangements):
         return (*fixed, arrays[-1].take(arrangements, axis=0))
 
     def built_in(self, arrays: Arrays) -> Any:
-        from mcstudy.stats.resampling.moments import centred
-
         x, y = (each / np.sqrt(np.vecdot(each, each))[:, None] for each in map(centred, arrays))
         return lambda part, arrangements: (gather(y[part], arrangements) @ x[part, :, None])[..., 0]
+
+
+def _differences(arrays: Arrays) -> Floats:
+    return arrays[0] - arrays[1] if len(arrays) == 2 else arrays[0]
 
 
 def _variance_of_mean(total: Floats, squares: Floats, n: int) -> Floats:

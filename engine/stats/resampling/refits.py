@@ -4,6 +4,8 @@ With q a row of the basis and e its residual, a row's terms are the lower triang
 then e².
 """
 
+from typing import Any
+
 import numpy as np
 
 from mcstudy.numeric.jit import kernel
@@ -30,7 +32,7 @@ def row_terms(fit: Whitened) -> Floats:
 
 
 @kernel
-def refit(sums: Floats, coef: Floats, transform: Floats, df: Floats, first: int, out: Floats) -> None:
+def refit(sums: Floats, coef: Floats, transform: Floats, df: Floats, first: Any, out: Floats) -> None:
     """Put coef + transform δ for `sums[r, b]` in `out[r, :p, first + b]`, or NaN if that would be inaccurate.
 
     If `out` has 2p rows, the classical standard errors on `df` degrees of freedom follow. Eight

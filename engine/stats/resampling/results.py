@@ -181,7 +181,7 @@ def functions_by_row(functions: list[Deferred], leading: tuple[int, ...]) -> Any
 
 def _call(function: Any, component: Any = ...) -> Any:
     # Stacking wraps each function in an array without axes.
-    return np.asarray(function)[()]()[component]
+    return np.asarray(function).item()()[component]
 
 
 def _shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:

@@ -106,7 +106,9 @@ class Pairs(Scheme):
     def data(self, data_set: int, draw: Draw) -> Iterator[Sample]:
         sample = self.sample
         if sample.clusters is None:
-            yield Sample(tuple(_rows(array[data_set], draw.indices) for array in sample.arrays), sample.strata)
+            yield Sample(
+                tuple(_rows(array[data_set], draw.indices) for array in sample.arrays), sample.strata
+            )
             return
         order, edges = sample.cluster_rows
         sizes = np.diff(edges)

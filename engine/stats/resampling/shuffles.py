@@ -1,7 +1,7 @@
 """Random orders of units, within strata, many at a time."""
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from mcstudy.numeric.jit import kernel
 from mcstudy.random.counter import HALF, LOW
@@ -50,7 +50,7 @@ def _shuffle(
                 step = product >> HALF
                 # Lemire's test for a biased word; the first half spares nearly all the divisions.
                 if product & LOW < choices[i] and product & LOW < uint64(2**32) % choices[i]:
-                    step = uint64(integer_below(keys[r], stream, b * places + i, np.int64(choices[i])))
+                    step = uint64(integer_below(keys[r], stream, b * places + i, int64(choices[i])))
                 here = positions[i]
                 out[r, b, i] = chosen = work[here + step]
                 work[here + step] = work[here]

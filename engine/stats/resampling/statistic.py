@@ -60,7 +60,12 @@ class Function(Statistic):
         self.call = function if all(table is None for table in tables) else self._call_with_tables
 
     def _call_with_tables(self, *arrays: Any) -> Any:
-        return self.function(*restore_tables(self.tables, arrays))
+        """Rows are numbered afresh, as pandas would multiply the rows that share a label."""
+        arguments = restore_tables(self.tables, arrays)
+        for table, argument in zip(self.tables, arguments, strict=True):
+            if table is not None:
+                argument.index = range(len(argument))
+        return self.function(*arguments)
 
     def learn_shape(self, arrays: Sequence[Any]) -> Floats:
         """Try the function on one data set, letting its errors through."""
@@ -123,6 +128,5 @@ class Function(Statistic):
 
 def restore_tables(tables: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
     return [
-        array if table is None else table.take(array).reset_index(drop=True)
-        for table, array in zip(tables, arrays, strict=True)
+        array if table is None else table.take(array) for table, array in zip(tables, arrays, strict=True)
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.arguments import try_function
 from mcstudy.stats.resampling.draws import other_keys
-from mcstudy.stats.resampling.evaluation import replicate
+from mcstudy.stats.resampling.evaluation import replicate, require_room
 from mcstudy.stats.resampling.intervals import mean_and_sd
 from mcstudy.stats.resampling.sample import Block, Sample, count_of
 from mcstudy.stats.resampling.schemes import Scheme
@@ -56,5 +56,6 @@ def _inner_bootstrap(
     plain: Statistic, make_scheme: Callable[..., Scheme], resamples: int, sample: Sample, values: Floats
 ) -> Floats:
     assert sample.keys is not None
+    require_room("studentize", values.size * resamples)
     scheme = make_scheme(sample, other_keys(sample.keys, 2**40), resamples)
     return mean_and_sd(replicate(plain, scheme, np.isfinite(values), plain.size))[1]

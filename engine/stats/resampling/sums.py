@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcstudy.numeric.jit import kernel
-from mcstudy.numeric.lanes import LANES, load, splat, store
+from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.draws import Indices
 
@@ -19,9 +19,7 @@ class Terms:
             self.table = np.ascontiguousarray(terms[..., 0])
             return
         panels = -(-self.width // LANES)
-        memory = np.zeros((count * panels * units + 1) * LANES)
-        start = -memory.ctypes.data // 8 % LANES  # a row that straddles two cache lines costs two loads
-        self.table = memory[start : start + len(memory) - LANES].reshape(count, panels, units, LANES)
+        self.table = aligned_zeros((count, panels, units, LANES))
         for panel in range(panels):
             part = terms[..., panel * LANES : (panel + 1) * LANES]
             self.table[:, panel, :, : part.shape[-1]] = part

@@ -65,7 +65,7 @@ def two_level_bootstrap(
         if not block.leading:
             evaluation.require_estimate(estimate)
         fit, step = sample.fit, evaluation.at_once(sample)
-        for r in np.flatnonzero(np.isfinite(fit.sigma2)):
+        for r in np.flatnonzero(np.isfinite(fit.sigma2)).tolist():
             at = part.start + r
             generator, wanted = np.random.default_rng(keys[at]), ~np.isnan(estimate[at])
             for start in range(0, outer, step):
@@ -78,11 +78,12 @@ def two_level_bootstrap(
     failures = np.isnan(values).all(axis=1).sum(axis=(1, 2)).reshape(block.leading)[()]
     if not block.leading:
         evaluation.report_failures(failures, outer * inner, "resamples", chosen.first_error)
-    estimate, *summaries = (
-        array.reshape(block.leading + chosen.shape)[()] for array in (estimate, *_decompose(values))
-    )
+    shape = block.leading + chosen.shape
+    mean, mcse, se, between, within = (array.reshape(shape)[()] for array in _decompose(values))
     replicates = np.moveaxis(values, 1, 3).reshape(*block.leading, outer, inner, *chosen.shape)
-    return TwoLevelBootstrap(estimate, replicates, *summaries, failures, chosen.labels)  # type: ignore[call-arg]
+    return TwoLevelBootstrap(
+        estimate.reshape(shape)[()], replicates, mean, mcse, se, between, within, failures, chosen.labels
+    )
 
 
 def _designs(sample: Sample, r: int, count: int, design: Any, rng: np.random.Generator) -> Sample:

@@ -18,12 +18,16 @@ class RegressionScorer:
     def __init__(self, labels: tuple[str, ...] | None) -> None:
         self.labels = labels
 
-    def score(self, sample: Sample, part: slice, rounds: Rounds, tally: Tally, offset: int, first: int) -> None:
+    def score(
+        self, sample: Sample, part: slice, rounds: Rounds, tally: Tally, offset: int, first: int
+    ) -> None:
         fit, (_, repeats, splits, _) = sample.fit, rounds.bounds.shape
         residuals = fit.residuals[part]
         own = slice(offset + part.start, offset + part.start + len(residuals))
         totals = tally.split_totals, tally.split_sizes, tally.row_totals, tally.row_counts
-        outputs = tuple(array[own] for array in (tally.output("coef", fit.coef.shape[1:]), tally.failed, *totals))
+        outputs = tuple(
+            array[own] for array in (tally.output("coef", fit.coef.shape[1:]), tally.failed, *totals)
+        )
         whitened = fit.basis[part], residuals, fit.root_weights[part], fit.coef[part], fit.transform[part]
         score_splits(whitened, *rounds, first, outputs)
         unsure = tally.failed[own, first : first + repeats * splits]
@@ -38,7 +42,8 @@ def _score_directly(
     """A split fails if its training rows leave a coefficient undetermined that the whole data determine."""
     from mcstudy.stats.regression.linear import wls
 
-    fit = wls(*(array[None] for array in sample.take(r, train)))
+    X, y, *weights = (array[None] for array in sample.take(r, train))
+    fit = wls(X, y, weights[0] if weights else None)
     if np.isnan(fit.coef[0, ~sample.fit.aliased[r]]).any():
         return
     roots = sample.fit.root_weights[r]
@@ -46,5 +51,3 @@ def _score_directly(
     X, y = sample.take(r, test)[:2]
     tally.add(data_set, split, test, (roots[test] * (y - fit.predict(X[None])[0])) ** 2)
     tally.outputs["coef"][data_set, split], tally.failed[data_set, split] = fit.coef[0], False
-
-

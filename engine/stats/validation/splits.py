@@ -16,6 +16,8 @@ from mcstudy.stats.resampling.sample import Codes, Sample, count_of, in_groups, 
 from mcstudy.stats.resampling.schemes import Pairs, Tile
 from mcstudy.stats.resampling.shuffles import Shuffler
 
+_WORTH_SORTING = 5000  # rows a fold; a table beyond the cache is read far faster in order
+
 
 class Rounds(NamedTuple):
     order: Codes  # (data sets or 1, rounds, positions)
@@ -24,7 +26,10 @@ class Rounds(NamedTuple):
     def rows(self, data_set: int, split: int) -> tuple[Codes, Codes]:
         """A split's training and test rows, each in the data's order. Splits count across rounds."""
         round_, within = divmod(split, self.bounds.shape[2])
-        order, (a, b, c, d) = self.order[data_set % len(self.order), round_], self.bounds[data_set % len(self.bounds), round_, within]
+        order, (a, b, c, d) = (
+            self.order[data_set % len(self.order), round_],
+            self.bounds[data_set % len(self.bounds), round_, within],
+        )
         return np.sort(np.concatenate([order[a:b], order[: max(b - len(order), 0)]])), np.sort(order[c:d])
 
 
@@ -102,6 +107,9 @@ class Dealt(Splitter):
             places = self.shuffler.order[(self.places + start) % sample.units]
             units = np.take_along_axis(shuffled, places, axis=2).astype(np.intp)
         if sample.clusters is None:
+            if sample.n > _WORTH_SORTING * self.splits:
+                for group in np.split(units, self.edges[1:], axis=2):
+                    group.sort()
             bounds = _complements(self.edges[:-1], self.edges[1:], sample.n)
             return Rounds(units, np.tile(bounds, (1, tile.size, 1, 1)))
         order, starts = sample.cluster_rows

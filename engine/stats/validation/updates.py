@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
-from mcstudy.numeric.lanes import LANES, load, splat, store, total
+from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.refits import SMALLEST_PIVOT, refit
 from mcstudy.stats.resampling.sample import Codes
@@ -19,14 +19,14 @@ _ROWS_AT_ONCE = 64  # few enough to stay in the cache while each tile of the Gra
 @kernel
 def score_splits(whitened: Any, order: Codes, bounds: Codes, first: int, outputs: Any) -> None:
     """Add each split's errors to a `Tally`'s arrays, or mark it as failed if they would be inaccurate."""
-    basis, residuals, root_weights, coef, transform = whitened
+    basis, residuals, _, coef, _ = whitened
     count, n, p = basis.shape
     panels, splits = p // LANES + 1, bounds.shape[1] * bounds.shape[2]
-    table, line = np.zeros((panels, n, LANES)), np.zeros(panels * LANES)
+    table, line = aligned_zeros((panels, n, LANES)), np.zeros(panels * LANES)
     grams = np.empty((2, panels * LANES, panels * LANES))
     sums, steps = np.zeros((1, LANES, (p + 1) * (p + 2) // 2)), np.empty((1, p, LANES))
     identity, origin, window = np.zeros((1, p, p)), np.empty((1, p)), np.empty(3, np.intp)
-    line[p] = 1.0
+    line[p], df = 1.0, np.zeros(1)  # `line` is [−δ, 1]; no standard errors are wanted
     for r in range(count):
         for j in range(p):
             identity[0, j, j], origin[0, j] = 1.0, 0.0 * coef[r, j]
@@ -39,7 +39,7 @@ def score_splits(whitened: Any, order: Codes, bounds: Codes, first: int, outputs
         for start in range(0, splits, LANES):
             batch = min(LANES, splits - start)
             if _training_sums(table, own_order, own_bounds, start, batch, window, grams, sums[0], steps[0]):
-                refit(sums, origin, identity, line, np.int64(0), steps)
+                refit(sums, origin, identity, df, np.int64(0), steps)
             _score(table, whitened, r, own_order, own_bounds, start, batch, steps[0], line, first, outputs)
 
 
@@ -78,7 +78,9 @@ def _training_sums(
             _add_rows(table, order[k, c:d], -1.0, whole, 1.0, gram)
         else:
             fresh = s == 0 or a >= window[1]
-            _add_rows(table, order[k, (a if fresh else window[1]) : b], 1.0, gram, 0.0 if fresh else 1.0, gram)
+            _add_rows(
+                table, order[k, (a if fresh else window[1]) : b], 1.0, gram, 0.0 if fresh else 1.0, gram
+            )
             if not fresh and a > window[0]:
                 _add_rows(table, order[k, window[0] : a], -1.0, gram, 1.0, gram)
             window[0], window[1] = a, b
@@ -119,7 +121,9 @@ def _add_rows(table: Floats, rows: Codes, sign: float, base: Floats, keep: float
                 found = (s0, s1, s2, s3, s4, s5, s6, s7)
                 for j in range(LANES):
                     place = (a * LANES + j, b * LANES)
-                    store(gram, place, sign * found[j] + (load(source, place) if start or keep else splat(0.0)))
+                    store(
+                        gram, place, sign * found[j] + (load(source, place) if start or keep else splat(0.0))
+                    )
 
 
 @leaf

@@ -131,13 +131,11 @@ def cross_validate(
     return result
 
 
-def _read_model(
-    data: Any, model: Any, rng: Rng, weights: Any, axis: int | None
-) -> tuple[Block, Any]:
+def _read_model(data: Any, model: Any, rng: Rng, weights: Any, axis: int | None) -> tuple[Block, Any]:
     if callable(model):
         arguments.check_options("model", "a function", (), weights=weights)
         block, tables = arguments.read_arguments(data, rng, axis, as_arrays=False)
-        return arguments.aligned(block, rng), FunctionScorer(model, tables, isinstance(data, tuple))
+        return arguments.aligned(block, rng, data), FunctionScorer(model, tables, isinstance(data, tuple))
     if not (isinstance(model, str) and arguments.is_regression(model)):
         raise ValueError(f"model must be 'wls', a formula or a function of (train, test), not {model!r}")
     from mcstudy.stats.validation.linear import RegressionScorer

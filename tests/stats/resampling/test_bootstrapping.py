@@ -73,7 +73,9 @@ def test_medians_of_any_size_and_with_ties(n):
 @pytest.mark.parametrize(("n", "p"), [(60, 1), (150, 9), (200_001, 2), (3000, 110)])
 def test_regressions_of_other_shapes(n, p):
     columns = np.random.default_rng(n).normal(size=(n, p + 1))
-    got, want = (bootstrap((columns[:, 1:], columns[:, 0]), each, 11, 1).replicates for each in ("wls", lstsq))
+    got, want = (
+        bootstrap((columns[:, 1:], columns[:, 0]), each, 11, 1).replicates for each in ("wls", lstsq)
+    )
     np.testing.assert_allclose(got, want, atol=1e-12)
 
 
@@ -320,6 +322,7 @@ def test_a_large_sample_needs_few_calls_for_bca():
         (x, "mean", {"studentize": "HC3"}, "only a regression"),
         ((x, z[:5]), "correlation", {}, "same number of rows"),
         ((x, np.ones(41)), "correlation", {}, "not finite on the data"),
+        ((cars.wt, cars.hp[::-1]), "correlation", {}, "different indexes"),
         ((X, y, -w), "wls", {}, "weights must be 0 or more"),
         ((X[:3], y[:3]), "wls", {"scheme": "residual"}, "more rows than coefficients"),
         (cars, "mean", {}, "column 'model'"),

@@ -107,3 +107,10 @@ def test_failed_resamples_are_left_out(method):
 def test_bad_requests_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         bootstrap([1, 2, 4], "mean", 9, rng=1).interval(*arguments)
+
+
+def test_resamples_without_a_standard_error_leave_a_studentized_limit_open():
+    interval = bootstrap(np.arange(30) < 2, "mean", 999, rng=1, studentize=True).interval("studentized")
+    assert interval.degenerate
+    assert np.isfinite(interval.lower)
+    assert interval.upper == np.inf

@@ -58,3 +58,8 @@ def test_built_ins_reach_a_million_rows(statistic):
     result = bootstrap(data, statistic, 40, 1)
     assert result.se == pytest.approx(want, rel=0.45)
     assert abs(result.acceleration) < 1e-3
+
+
+def test_one_cluster_is_refused():
+    with pytest.raises(ValueError, match="at least 2 clusters"):
+        jackknife(x, "median", clusters=np.ones(25))

@@ -130,3 +130,9 @@ def test_orders_are_uniform_and_independent(strata, orders):
 def test_bad_input_is_named(data, options, message):
     with pytest.raises(ValueError, match=message):
         permutation_test(data, rng=1, **options)
+
+
+def test_a_huge_t_is_reported_accurately():
+    for kind, direct in (("independent", welch), ("paired", paired_t)):
+        got = permutation_test((x + 1e9, y), "t", 99, 1, kind=kind)
+        assert (got.statistic, got.p_value) == pytest.approx((direct(x + 1e9, y), 0.02))
