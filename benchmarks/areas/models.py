@@ -1,4 +1,4 @@
-"""Sampling from a CDF, causal models and reading tables."""
+"""Sampling from a CDF, causal models and their studies, and reading tables."""
 
 import math
 import tempfile
@@ -14,8 +14,9 @@ from scipy import special
 from scipy.stats.sampling import NumericalInversePolynomial
 
 from benchmarks.harness import Limit, Ratio, seconds
+from benchmarks.studies import per_replication
 from mcstudy import read_table
-from mcstudy.experiments.g_computation import model
+from mcstudy.experiments.g_computation import BANDWIDTHS, model
 from mcstudy.random import BlockGenerator
 from mcstudy.stats import inverse_cdf
 from mcstudy.tables import reading
@@ -55,6 +56,41 @@ def time_causal_model() -> Iterator[Ratio]:
     assert abs(truth().value - by_hand(2_000_000, True).mean()) < 0.07
     peers = {"NumPy": seconds(lambda: by_hand(2_000_000, True).mean())}
     yield Ratio("causal model, a truth from 2·10⁶ units", seconds(truth), peers)
+
+
+def standardized(rows: int = 32, n: int = 500) -> Any:
+    w = RNG.integers(51, size=(rows, n))
+    treated, y = 0.02 * w + RNG.standard_normal(w.shape) > -math.log(3), RNG.normal(10, 3, w.shape) - w
+    cells = (w + 51 * np.arange(rows)[:, None]).ravel()
+    units, counts, sums = (
+        np.bincount(cells, each, 51 * rows) for each in (None, treated.ravel(), (treated * y).ravel())
+    )
+    with np.errstate(invalid="ignore"):
+        return np.where(units > 0, units * sums / counts, 0).reshape(rows, 51).sum(axis=1) / n
+
+
+@np.errstate(invalid="ignore")
+def smoothed(n: int = 500) -> float:
+    w = RNG.uniform(0, 50, n)
+    x = w[0.02 * w + RNG.standard_normal(n) > -math.log(3)]
+    y, squares, errors = RNG.normal(10 - x, 3), -0.5 * (x - x[:, None]) ** 2, []
+    np.fill_diagonal(squares, -np.inf)
+    for h in BANDWIDTHS:
+        weights = np.exp(squares / h**2)
+        errors.append(np.mean((y - weights @ y / weights.sum(axis=1)) ** 2))
+    weights = np.exp(-0.5 * ((x - w[:, None]) / BANDWIDTHS[np.nanargmin(errors)]) ** 2)
+    return np.mean(weights @ y / weights.sum(axis=1))
+
+
+def time_studies() -> Iterator[Ratio]:
+    for study, replications, overrides, peer, rows in [
+        ("stratified", 200_000, ["methods=standardized"], standardized, 32),
+        ("g_computation", 2000, ["methods=smoother", "degree=0"], smoothed, 1),
+    ]:
+        ours, summary = per_replication(study, replications, "n=500", *overrides)
+        estimate = summary.query("measure == 'mean_estimate'").value
+        np.testing.assert_allclose(estimate, np.nanmean([peer() for _ in range(40)]), atol=0.45)
+        yield Ratio(f"`{study}`, n=500", ours, {"NumPy, storing nothing": seconds(peer) / rows})
 
 
 def time_tables() -> Iterator[Ratio]:

@@ -10,6 +10,7 @@ import scipy.stats
 from numba import njit
 
 from benchmarks.harness import Ratio, r_seconds, seconds
+from benchmarks.studies import per_replication
 from mcstudy import stats
 from mcstudy.stats.testing.means import two_sample_t
 from mcstudy.stats.testing.samples import moments
@@ -21,7 +22,7 @@ def compared(
     name: str, ours: Callable[[], Any], peer: Callable[[], Any], in_r: str = "", **arrays: Any
 ) -> Ratio:
     np.testing.assert_allclose(ours().p_value, peer(), rtol=1e-8)
-    peers = {"SciPy": seconds(peer, 0.1)} | ({"R": r_seconds(in_r, **arrays)} if in_r else {})
+    peers = {"NumPy and SciPy": seconds(peer, 0.1)} | ({"R": r_seconds(in_r, **arrays)} if in_r else {})
     return Ratio(name, seconds(ours, 0.1), peers)
 
 
@@ -99,3 +100,15 @@ def time_chi_square() -> Iterator[Ratio]:
     ours, peer = partial(stats.count_table, x, y), lambda: scipy.stats.contingency.crosstab(x, y).count
     np.testing.assert_array_equal(ours(), peer())
     yield Ratio("`count_table`, n=10⁶", seconds(ours), {"SciPy": seconds(peer)})
+
+
+def time_study() -> Iterator[Ratio]:
+    def by_hand(rows: int = 1000) -> Any:
+        x, y = RNG.normal(size=(rows, 10)), RNG.normal(size=(rows, 30))
+        one_sample = scipy.stats.ttest_1samp(x, 0, axis=-1).pvalue
+        return np.mean([one_sample < 0.05, welch(x, y) < 0.05], axis=1)
+
+    scenario = "effect=0", "sd=1", "methods=[one_sample_t,welch_t]"
+    ours, summary = per_replication("test_size", 2_000_000, *scenario)
+    np.testing.assert_allclose(summary.query("measure == 'rejection'").value, by_hand(100_000), atol=0.003)
+    yield Ratio("`test_size`, two t tests", ours, {"SciPy, storing nothing": seconds(by_hand) / 1000})

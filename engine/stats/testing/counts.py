@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, as_floats, require
+from mcstudy.stats.arrays import Floats, as_block, as_floats, require, row_index
 from mcstudy.stats.testing.status import BAD_VALUES, OK, TOO_FEW
 
 # An expected count of exactly 5 can round to just under it.
@@ -169,7 +169,7 @@ def _fit_rows(
     stop: int,
 ) -> None:
     for r in range(start, stop):
-        observed, chances = counts[r if len(counts) > 1 else 0], p[r if len(p) > 1 else 0]
+        observed, chances = counts[row_index(counts, r)], p[row_index(p, r)]
         out[0, r], out[1, r], out[2, r], status[r] = pearson_fit(observed, chances, estimated, expected[r])
 
 

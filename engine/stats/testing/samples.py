@@ -7,7 +7,7 @@ import numpy as np
 
 from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, as_floats, require
+from mcstudy.stats.arrays import Floats, as_block, as_floats, require, row_index
 from mcstudy.stats.testing.status import BAD_VALUES, CONSTANT, OK, TOO_FEW
 
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -68,16 +68,16 @@ def status_of(squares: float, enough: bool, varied: bool) -> int:
 
 @leaf_inline
 def stored(table: Floats, r: int) -> Moments:
-    r = r if len(table) > 1 else 0
+    r = row_index(table, r)
     return Moments(table[r, 0], table[r, 1], table[r, 2], table[r, 3])
 
 
 @leaf
 def _moment_rows(x: Floats, group: Floats, member: float, out: Floats, start: int, stop: int) -> None:
     for r in range(start, stop):
-        values = x[r if len(x) > 1 else 0]
+        values = x[row_index(x, r)]
         if group.shape[1]:
-            found = group_moments(values, group[r if len(group) > 1 else 0], member)
+            found = group_moments(values, group[row_index(group, r)], member)
         else:
             found = moments(values)
         out[r, 0], out[r, 1], out[r, 2], out[r, 3] = found

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.jit import leaf
-from mcstudy.stats.arrays import Floats, as_block, require
+from mcstudy.stats.arrays import Floats, as_block, require, row_index
 
 
 def count_table(x: ArrayLike, y: ArrayLike | None = None, *, levels: Sequence[Any] | None = None) -> Floats:
@@ -65,7 +65,7 @@ def _coded(name: str, given: Any, levels: Any) -> tuple[NDArray[Any], int]:
 def _count_rows(x: Floats, y: Floats, two_way: bool, out: Floats) -> None:
     _, height, width = out.shape
     for r in range(len(out)):
-        of_x, of_y = r if len(x) > 1 else 0, r if len(y) > 1 else 0
+        of_x, of_y = row_index(x, r), row_index(y, r)
         for i in range(x.shape[1]):
             down, across = x[of_x, i], y[of_y, i] if two_way else 0.0
             if not (
