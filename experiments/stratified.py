@@ -29,7 +29,7 @@ def draw(
     """Only treated units enter the estimates, so `y` is the outcome under treatment."""
     w = rng.integers(len(STRATA), size=n)
     treated = rng.normal(0.02 * w, 1, n) > math.log(threshold / (1 - threshold))
-    return {"w": w, "treated": treated, "y": rng.normal(10, 3, n) + CURVES[outcome][w]}
+    return {"w": w, "treated": treated, "y": rng.normal((CURVES[outcome] + 10).take(w), 3, n)}
 
 
 @study.truth

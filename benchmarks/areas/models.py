@@ -69,7 +69,7 @@ def standardized(rows: int = 32, n: int = 500) -> Any:
         return np.where(units > 0, units * sums / counts, 0).reshape(rows, 51).sum(axis=1) / n
 
 
-@np.errstate(invalid="ignore")
+@np.errstate(all="ignore")
 def smoothed(n: int = 500) -> float:
     w = RNG.uniform(0, 50, n)
     x = w[0.02 * w + RNG.standard_normal(n) > -math.log(3)]
