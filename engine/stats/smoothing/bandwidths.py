@@ -13,18 +13,8 @@ from mcstudy.random import Rng, stream_keys
 from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
 from mcstudy.stats.smoothing.polynomial import fit_workspace, small_system
-from mcstudy.stats.smoothing.sample import (
-    BAD_VALUES,
-    OK,
-    TOO_FEW_POINTS,
-    Indices,
-    Sample,
-    as_sample,
-    gather,
-    merge_ties,
-    weight_of,
-    whole_number,
-)
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, Sample, as_sample, whole_number
+from mcstudy.stats.smoothing.scans import Indices, gather, merge_ties, non_literal, weight_of
 from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, is_bandwidth, reject_bad_bandwidths
 from mcstudy.stats.smoothing.sweep import (
     careful_fit,
@@ -81,7 +71,7 @@ def select_bandwidth(
     mse, status = np.empty(widths.shape), np.zeros(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:
-        _score_rows(*sample[1:], order, labels, widths, shape, degree, mse, status, start, stop)
+        _score_rows(*sample.arrays, order, labels, widths, shape, degree, mse, status, start, stop)
 
     in_threads(work, widths.size, 40.0 * sample.n)
     undefined = np.isnan(mse)
@@ -147,7 +137,7 @@ def _leave_one_out(data: Floats, n: int, merged: Floats, m: int, h: float, shape
     """The weighted sum of squared errors, from residual / (1 − leverage) wherever that is accurate."""
     x, y, weights = merged[0, :m], merged[1, :m], merged[2, :m]
     fits, information = np.empty(m), np.empty(m)
-    quick_fits(x, y, weights, x, h, shape, degree, np.int64(0), sweep_workspace(m), fits, information)
+    quick_fits(x, y, weights, x, h, shape, degree, non_literal(0), sweep_workspace(m), fits, information)
     work, system, margin = fit_workspace(m), small_system(), 0.0
     total, j = 0.0, 0
     for i in range(n):
@@ -161,7 +151,7 @@ def _leave_one_out(data: Floats, n: int, merged: Floats, m: int, h: float, shape
             weights[j] = mass - weight
             y[j] = mean + weight * (mean - value) / weights[j] if weights[j] > 0.0 else mean
             error = value - careful_fit(
-                x, y, weights, x[j], h, shape, degree, np.int64(0), margin, work, system
+                x, y, weights, x[j], h, shape, degree, non_literal(0), margin, work, system
             )
             y[j], weights[j] = mean, mass
             if math.isnan(error):
@@ -183,7 +173,7 @@ def _leave_folds_out(data: Floats, n: int, labels: Indices, h: float, shape: int
             left += labels[i] == fold
         m = merge_ties(training, kept)
         x, y, weights = training[0, :m], training[1, :m], training[2, :m]
-        smooth_sorted(x, y, weights, held[0, :left], h, shape, degree, np.int64(0), fits)
+        smooth_sorted(x, y, weights, held[0, :left], h, shape, degree, non_literal(0), fits)
         for i in range(left):
             total += held[2, i] * (held[1, i] - fits[i]) ** 2
         fold, done = fold + 1, done + left

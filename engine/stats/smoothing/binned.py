@@ -28,11 +28,9 @@ from mcstudy.stats.smoothing.sample import (
     TOO_FEW_POINTS,
     as_sample,
     as_setting,
-    common_level,
-    extent,
-    weight_of,
     whole_number,
 )
+from mcstudy.stats.smoothing.scans import common_level, extent, non_literal, weight_of
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, MAX_DEGREE, bell, is_bandwidth, reject_bad_bandwidths
 
 MAX_GRID = 100_000
@@ -86,7 +84,7 @@ def locpoly(
     status = np.empty(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:
-        _locpoly_rows(*sample[1:], h, degree, derivative, grid, values, status, start, stop)
+        _locpoly_rows(*sample.arrays, h, degree, derivative, grid, values, status, start, stop)
 
     in_threads(work, sample.rows, 3.0 * sample.n + 60.0 * gridsize * h.shape[1])
     if not sample.leading and status[0] == COARSE_GRID:
@@ -103,8 +101,8 @@ def bin_linearly(
     x: Floats, y: Floats, weights: Floats, level: float, low: float, spacing: float, bins: Floats
 ) -> None:
     """Share each weight, and weight · (y − level), between the two grid points around x: rows 0 and 1."""
-    for g in range(bins.shape[1]):
-        bins[0, g] = bins[1, g] = 0.0
+    for j in range(bins.shape[1]):
+        bins[0, j] = bins[1, j] = 0.0
     inverse_spacing, last = 1.0 / spacing, bins.shape[1] - 1.0
     for i in range(len(x)):
         position = min(max((x[i] - low) * inverse_spacing, 0.0), last)
@@ -159,7 +157,7 @@ def binned_fits(bins: Floats, spacing: float, h: float, degree: int, derivative:
             first, last = (low, high) if high - low > degree else (0, count)
             x, y, weights = occupied[0, first:last], occupied[1, first:last], occupied[2, first:last]
             value = local_fit(
-                x, y, weights, float(g), width, np.int64(GAUSSIAN), degree, derivative, work, system
+                x, y, weights, float(g), width, non_literal(GAUSSIAN), degree, derivative, work, system
             )
         out[g] = value * per_step
 

@@ -11,14 +11,8 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require
 from mcstudy.stats.smoothing.local_rows import fit_rows, mean_rows, sweep_rows, valid_settings, weighted_fits
 from mcstudy.stats.smoothing.means import WORK, Mask
-from mcstudy.stats.smoothing.sample import (
-    Sample,
-    as_sample,
-    as_setting,
-    gather,
-    reject_bad_points,
-    whole_number,
-)
+from mcstudy.stats.smoothing.sample import Sample, as_sample, as_setting, reject_bad_points, whole_number
+from mcstudy.stats.smoothing.scans import gather
 from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, reject_bad_bandwidths
 
 KernelFunction = Callable[[Floats], ArrayLike]
@@ -105,7 +99,7 @@ def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out
 
     def work(start: int, stop: int) -> None:
         valid.append(
-            mean_rows(*sample[1:], keep, at, h, shape, np.empty(WORK + h.shape[1]), out, start, stop)
+            mean_rows(*sample.arrays, keep, at, h, shape, np.empty(WORK + h.shape[1]), out, start, stop)
         )
 
     in_threads(work, len(out), 0.2 * sample.n * at.shape[1] * (h.shape[1] + 1))
@@ -115,11 +109,11 @@ def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out
 def _by_fits(
     sample: Sample, at: Floats, h: Floats, shape: int, degree: int, derivative: int, out: Floats
 ) -> bool:
-    valid, data, settings = [], sample[1:], (at, h, shape, degree, derivative, out)
+    valid = []
     if at.shape[1] <= _FEW_FITS:
 
         def work(start: int, stop: int) -> None:
-            valid.append(fit_rows(*data, *settings, start, stop))
+            valid.append(fit_rows(*sample.arrays, at, h, shape, degree, derivative, out, start, stop))
 
         in_threads(work, len(out), 3.0 * sample.n * at.shape[1] * h.shape[1])
     else:
@@ -127,7 +121,11 @@ def _by_fits(
         at_order = order if at is sample.x else at.argsort()
 
         def work(start: int, stop: int) -> None:
-            valid.append(sweep_rows(*data, order, at_order, *settings, start, stop))
+            valid.append(
+                sweep_rows(
+                    *sample.arrays, order, at_order, at, h, shape, degree, derivative, out, start, stop
+                )
+            )
 
         in_threads(work, len(out) * h.shape[1], 15.0 * (sample.n + at.shape[1]))
     return all(valid)
@@ -139,7 +137,7 @@ def _by_function(
     out.fill(math.nan)
     data, order, valid = np.empty((3, sample.n)), np.arange(sample.n), True
     for r in range(len(out)):
-        xs, ys, ws, points, widths = (array[r % len(array)] for array in (*sample[1:], at, h))
+        xs, ys, ws, points, widths = (array[r % len(array)] for array in (*sample.arrays, at, h))
         count = gather(xs, ys, ws, order, data)
         if count < 0 or not valid_settings(points, widths):
             valid = False

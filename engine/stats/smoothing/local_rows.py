@@ -4,6 +4,7 @@ A row with a bad value becomes NaN, and the loop then returns False.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,7 @@ from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.stats.arrays import Floats, row, row_index
 from mcstudy.stats.smoothing.means import Mask, kernel_means
 from mcstudy.stats.smoothing.polynomial import fit_workspace, local_fit, small_system, weighted_fit
-from mcstudy.stats.smoothing.sample import (
-    Indices,
-    extent,
-    gather,
-    merge_ties,
-    weight_of,
-)
+from mcstudy.stats.smoothing.scans import Indices, extent, gather, merge_ties, weight_of
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, is_bandwidth
 from mcstudy.stats.smoothing.sweep import smooth_sorted
 
@@ -68,11 +63,11 @@ def mean_rows(
 
 @leaf
 def _window(x: Floats, y: Floats, weights: Floats, at: float, radius: float, data: Floats) -> int:
-    count = np.uint64(0)
+    count: Any = np.uint64(0)  # an unsigned index needs no test for counting from the end
     for i in range(len(x)):
         data[0, count], data[1, count], data[2, count] = x[i], y[i], weight_of(weights, i)
         count += np.uint64(abs(x[i] - at) < radius)
-    return np.int64(count)
+    return np.int64(count).item()
 
 
 @kernel

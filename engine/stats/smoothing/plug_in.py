@@ -17,16 +17,8 @@ from mcstudy.stats.arrays import Floats, row
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_solve
 from mcstudy.stats.smoothing.binned import CUT, MAX_GRID, bin_linearly, binned_fits, convolve
 from mcstudy.stats.smoothing.power_sums import powers
-from mcstudy.stats.smoothing.sample import (
-    BAD_VALUES,
-    OK,
-    TOO_FEW_POINTS,
-    Indices,
-    as_sample,
-    gather,
-    number,
-    whole_number,
-)
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number, whole_number
+from mcstudy.stats.smoothing.scans import Indices, gather, non_literal
 
 _TERMS = 5  # of a quartic
 _ROOT_PI = math.sqrt(math.pi)
@@ -51,18 +43,17 @@ def dpill(
     Pilot quartics are fitted on up to `blockmax` blocks of at least `divisor` observations. A fraction
     `trim` of the data is dropped from each end of x, and `proptrun` of the grid when estimating curvature.
     """
-    settings = (
-        whole_number("blockmax", blockmax, 1, 1000),
-        whole_number("divisor", divisor, _TERMS + 1, 2**62),
-        number("trim", trim, 0, 0.49),
-        number("proptrun", proptrun, 0, 0.49),
-        whole_number("gridsize", gridsize, 10, MAX_GRID),
-    )
+    blockmax = whole_number("blockmax", blockmax, 1, 1000)
+    divisor = whole_number("divisor", divisor, _TERMS + 1, 2**62)
+    trim, proptrun = number("trim", trim, 0, 0.49), number("proptrun", proptrun, 0, 0.49)
+    gridsize = whole_number("gridsize", gridsize, 10, MAX_GRID)
     sample = as_sample(x, y, weights)
     order, out, status = sample.stable_order(), np.empty(sample.rows), np.empty(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:
-        _dpill_rows(*sample[1:], order, *settings, out, status, start, stop)
+        _dpill_rows(
+            *sample.arrays, order, blockmax, divisor, trim, proptrun, gridsize, out, status, start, stop
+        )
 
     in_threads(work, sample.rows, 60.0 * sample.n + 300.0 * gridsize)
     sample.checked(status, f"dpill needs {_TERMS + 1} after trimming, in 4 or more of the grid's bins")
@@ -86,8 +77,8 @@ def _quartic(x: Floats, y: Floats, weights: Floats, gram: Floats, c: Floats) -> 
             gram[j, k] = c[j + k] if j + k < LANES else eighth
     mass, first, second = c[0], c[1], c[2]
     store(c, (0,), products)
-    cholesky(gram, np.int64(_TERMS), GRAM_TOLERANCE)
-    cholesky_solve(gram, np.int64(_TERMS), c)
+    cholesky(gram, non_literal(_TERMS), GRAM_TOLERANCE)
+    cholesky_solve(gram, non_literal(_TERMS), c)
     rss, coef = 0.0, (c[0], c[1], c[2], c[3], c[4])
     for i in range(len(x)):
         rss += weights[i] * (y[i] - polynomial(coef, (x[i] - middle) * scale)) ** 2
@@ -158,7 +149,7 @@ def plug_in_bandwidth(
     variance, theta24 = _pilot(x, y, weights, max(min(n // divisor, blockmax), 1))
 
     g = ((_C2_NEGATIVE if theta24 < 0 else _C2_POSITIVE) * variance / (abs(theta24) * n)) ** (1 / 7)
-    binned_fits(bins, spacing, _usable(g, spacing), np.int64(3), np.int64(2), fits)
+    binned_fits(bins, spacing, _usable(g, spacing), non_literal(3), non_literal(2), fits)
     theta22, margin = 0.0, int(proptrun * gridsize)
     for j in range(margin, gridsize - margin):
         theta22 += bins[0, j] * fits[j] ** 2 / n
@@ -166,7 +157,7 @@ def plug_in_bandwidth(
         return math.nan
 
     g = _usable((_C3 * (variance / (theta22 * n)) ** 2) ** (1 / 9), spacing)
-    binned_fits(bins, spacing, g, np.int64(1), np.int64(0), fits)
+    binned_fits(bins, spacing, g, non_literal(1), non_literal(0), fits)
     for j in range(gridsize):
         squares += fits[j] * (fits[j] * bins[0, j] - 2 * bins[1, j])
     residual_df = n - _smoother_df(bins[0], g / spacing)

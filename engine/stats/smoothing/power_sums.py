@@ -12,7 +12,7 @@ from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, if_greater, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE, UNIT
-from mcstudy.stats.smoothing.sample import count_below
+from mcstudy.stats.smoothing.scans import count_below
 from mcstudy.stats.smoothing.shapes import EPANECHNIKOV, GAUSSIAN, bell
 
 # Around an anchor, the Gaussian is K(a − s) = K(a) K(s) Σ (a s)ᵐ / m!. For |a s| ≤ 1 that is a polynomial

@@ -11,6 +11,7 @@ from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, require, row, row_index
 from mcstudy.stats.regression.core import fit_into, workspace
+from mcstudy.stats.regression.panels import read_only
 from mcstudy.stats.smoothing.bsplines import EMPTY, absorb, basis_values, clear, taylor_piece
 from mcstudy.stats.smoothing.curves import Curve, evaluate, piece_of
 from mcstudy.stats.smoothing.sample import (
@@ -20,13 +21,9 @@ from mcstudy.stats.smoothing.sample import (
     TOO_FEW_POINTS,
     Sample,
     as_sample,
-    common_level,
-    count_below,
-    extent,
-    quantile,
-    weight_of,
     whole_number,
 )
+from mcstudy.stats.smoothing.scans import common_level, count_below, extent, quantile, weight_of
 
 _MAX_DEGREE, _MAX_KNOTS = 10, 2000
 
@@ -102,7 +99,7 @@ def regression_spline(
     rss = np.empty(sample.rows)
 
     def work(start: int, stop: int) -> None:
-        _fit_rows(*sample[1:], breaks, coef, pieces, rss, status, start, stop)
+        _fit_rows(*sample.arrays, breaks, coef, pieces, rss, status, start, stop)
 
     in_threads(work, sample.rows, 50.0 * sample.n + 0.2 * coef.shape[1] ** 3)
     checked = sample.checked(status, "some B-splines are not determined; use fewer knots, or move them")
@@ -162,7 +159,7 @@ def _breaks(
         if ends.shape != (2,) or not -math.inf < ends[0] < ends[1] < math.inf:
             raise ValueError(f"boundary must be two finite numbers in ascending order, not {boundary!r}")
         breaks[:, 0], breaks[:, -1] = ends
-    _place_rows(*sample[1:], as_floats("x", ascending), degree, breaks, status)
+    _place_rows(*sample.arrays, as_floats("x", ascending), degree, breaks, status)
     if not sample.leading and status[0] == MISPLACED_KNOTS:
         raise ValueError(
             f"knots must lie strictly between {breaks[0, 0]:g} and {breaks[0, -1]:g}, "
@@ -264,7 +261,8 @@ def _fit_rows(
                 )
                 for m in range(min(width, size - j)):
                     design[j, j + m] = band[j, m] if m else 1.0
-            if fit_into(design, vectors[0], vectors[1], space, own, vectors[2]).rank < size:
+            responses, masses = read_only(vectors[0]), read_only(vectors[1])
+            if fit_into(read_only(design), responses, masses, space, own, vectors[2]).rank < size:
                 status[r] = TOO_FEW_POINTS
         if status[r] != OK:
             rss[r] = level = math.nan

@@ -13,15 +13,12 @@ from mcstudy.stats.smoothing.sample import (
     BAD_VALUES,
     OK,
     TOO_FEW_POINTS,
-    Indices,
     as_points,
     as_sample,
-    common_level,
-    count_below,
-    gather,
     number,
     whole_number,
 )
+from mcstudy.stats.smoothing.scans import Indices, common_level, count_below, gather
 
 # The rows of a curve: the x at which a line was fitted, its value, and the curve's slope up to there.
 _ANCHOR, _VALUE, _SLOPE = range(3)
@@ -57,7 +54,7 @@ def lowess(
     status = np.empty(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:
-        _lowess_rows(*sample[1:], order, float(frac), iterations, gap, points, out, status, start, stop)
+        _lowess_rows(*sample.arrays, order, float(frac), iterations, gap, points, out, status, start, stop)
 
     in_threads(work, sample.rows, 30.0 * sample.n * (iterations + 1))
     sample.checked(status, "lowess needs one")

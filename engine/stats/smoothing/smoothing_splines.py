@@ -23,18 +23,8 @@ from mcstudy.stats.smoothing.penalised import (
     solve_splines,
     trace_ratio,
 )
-from mcstudy.stats.smoothing.sample import (
-    BAD_VALUES,
-    OK,
-    TOO_FEW_POINTS,
-    Indices,
-    as_sample,
-    common_level,
-    gather,
-    number,
-    quantile,
-    whole_number,
-)
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number, whole_number
+from mcstudy.stats.smoothing.scans import Indices, common_level, gather, non_literal, quantile
 
 BY_GCV, BY_SPAR, BY_LAMBDA, BY_DF = range(4)
 # GCV stops where df is within about 1e-6 of its limit. Otherwise λ may fall until the penalty nears the
@@ -95,20 +85,22 @@ def smoothing_spline(
     order = sample.x.argsort()
 
     def work(start: int, stop: int) -> None:
-        _spline_rows(*sample[1:], order, wanted, rule, value, breaks, pieces, summary, status, start, stop)
+        _spline_rows(*sample.arrays, order, wanted, rule, value, breaks, pieces, summary, status, start, stop)
 
     in_threads(work, sample.rows, 60.0 * sample.n + 800.0 * size)
     checked = sample.checked(
         status, "a smoothing spline needs 4 distinct x, and as many x and knots as its df"
     )
     fitted = evaluate(as_floats("breaks", breaks), as_floats("pieces", pieces), sample.x)
-    shaped = sample.shaped
     return SmoothingSpline(
-        shaped(breaks, size),
-        shaped(pieces, size, 4),
-        shaped(fitted, sample.n),
-        *map(shaped, summary.T),
-        checked,
+        breaks=sample.shaped(breaks, size),
+        pieces=sample.shaped(pieces, size, 4),
+        fitted=sample.shaped(fitted, sample.n),
+        status=checked,
+        **{
+            name: sample.shaped(summary[:, j])
+            for j, name in enumerate(("lam", "spar", "df", "gcv", "n_knots"))
+        },
     )
 
 
@@ -178,7 +170,7 @@ def smoothing_spline_sorted(
 
     data, penalty, work = np.empty((count + 2, 5)), np.empty((count, 5)), np.empty((2, 4))
     clear(data)
-    piece, rss, values, cubic = 0, 0.0, work[0], np.int64(3)
+    piece, rss, values, cubic = 0, 0.0, work[0], non_literal(3)
     for i in range(n):
         while piece < count - 2 and x[i] >= inner[piece + 1]:
             piece += 1

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, require, row
-from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample, count_below, is_valid, weight_of
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample
+from mcstudy.stats.smoothing.scans import count_below, is_valid, weight_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def stratum_means(
     out, status = np.empty((sample.rows, 4, len(labels))), np.empty(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:
-        _strata_rows(*sample[1:], ascending, order, out, status, start, stop)
+        _strata_rows(*sample.arrays, ascending, order, out, status, start, stop)
 
     in_threads(work, sample.rows, 4.0 * sample.n)
     if not sample.leading and status[0] != OK:

@@ -15,7 +15,7 @@ from mcstudy.stats.smoothing.polynomial import (
     small_system,
 )
 from mcstudy.stats.smoothing.power_sums import power_moments, power_workspace
-from mcstudy.stats.smoothing.sample import common_level, count_below
+from mcstudy.stats.smoothing.scans import common_level, count_below
 from mcstudy.stats.smoothing.shapes import GAUSSIAN
 
 Workspace = tuple[Floats, Floats, Floats, Floats]
