@@ -57,12 +57,6 @@ def as_block(**arguments: tuple[Any, int]) -> tuple[tuple[int, ...], list[Floats
     return leading, arrays
 
 
-@leaf_inline
-def row_index(block: Any, index: int) -> int:
-    """Where data set `index` is in an array from `as_block`: for leaf kernels, which cannot call `row`."""
-    return index if len(block) > 1 else 0
-
-
 @inline
 def row(block: Any, index: int) -> Any:
     """Data set `index` of an array from `as_block`."""
