@@ -95,7 +95,7 @@ def calls_for(scenario: Scenario, variants: Variants) -> Iterator[Collected]:
 
 
 def with_trouble_apart(scenario: Scenario, call: Collected, replications: range) -> list[Collected]:
-    """Where a call with a Grid raised or warned, ask each variant alone: one bad value must not fail the rest."""
+    """Where a Grid call raised or warned, ask each variant alone: one bad value must not fail the rest."""
     functions = scenario.wiring.functions
     failed = {
         r for r, f in call.errors.items() if any(p.grid for p in functions[f.function].parameters.values())

@@ -173,12 +173,12 @@ def _locate(
         raise StudyError(
             "the study's parameters have changed since these results were made; run it again first"
         )
-    variants = {
-        method: tuple(v for s, text, m, v in cells if (s, text, m) == (*scenarios[0], method) and matches(v, method)
-                      and json.loads(v).keys() == study.wiring.variants[method].keys())
-        for method in methods
-    }  # fmt: skip
-    return *scenarios[0], {method: own for method, own in variants.items() if own}
+    variants: Variants = {}
+    for own_seed, text, method, variant in cells:
+        is_current = method in methods and json.loads(variant).keys() == study.wiring.variants[method].keys()
+        if (own_seed, text) == scenarios[0] and is_current and matches(variant, method):
+            variants[method] = (*variants.get(method, ()), variant)
+    return *scenarios[0], {method: variants[method] for method in methods if method in variants}
 
 
 def _coerced(given: Mapping[str, Any], study: LoadedStudy) -> dict[str, list[Any]]:

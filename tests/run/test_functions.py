@@ -1,0 +1,280 @@
+"""Wiring, outputs and failures, through whole runs."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from running import MEANS, assert_all_readers_agree, assert_same_rows, rows, write_study
+
+import mcstudy
+from mcstudy import StudyError
+
+pytestmark = pytest.mark.usefixtures("here")
+
+NORMALS = """
+@study.generate(vectorized={})
+def draw(rng, n: int = 13):
+    return rng.normal(size=n)
+"""
+PLAIN, VECTORIZED = NORMALS.format(False), NORMALS.format(True)
+
+
+@pytest.mark.parametrize("generator", [PLAIN, VECTORIZED], ids=["plain", "vectorized"])
+def test_plain_and_vectorized_functions_mix_freely(generator):
+    functions = """
+        @study.step(vectorized={v})
+        def top_{s}(data, k: int = 1):
+            return {{"value": np.sort(data, axis=-1)[..., -k], "name": "top"}}
+
+        @study.method
+        def plain_on_{s}(top_{s}):
+            return top_{s}["value"]
+
+        @study.method(vectorized=True)
+        def block_on_{s}(top_{s}):
+            assert top_{s}["name"] == "top"
+            return top_{s}["value"]
+    """
+    study = write_study(generator, functions.format(v=False, s="plain"), functions.format(v=True, s="block"))
+    frame = mcstudy.run(study, k=[1, 2], replications=100).replications
+    wide = frame.pivot(index=["replication", "k"], columns="method", values="estimate")
+    assert wide.shape == (200, 4) and (wide.nunique(axis=1, dropna=False) == 1).all()
+    assert list(wide.loc[77].iloc[:, 0]) == list(np.sort(mcstudy.replay("results/study", 77))[:-3:-1])
+
+
+def test_shared_work_is_done_once_and_cannot_be_spoiled():
+    study = write_study("""
+        import pandas as pd
+
+        def log(word):
+            with open("calls", "a") as file:
+                print(word, file=file)
+
+        @study.setup
+        def table():
+            log("setup")
+            return {"array": np.zeros(2), "frame": pd.DataFrame({"a": [0.0]}), "items": [0]}
+
+        @study.generate
+        def draw():
+            log("draw")
+            return {"x": np.zeros(2), "frame": pd.DataFrame({"a": [0.0]})}
+
+        @study.step
+        def shared(data, k: int = 1):
+            log("step")
+            return [k]
+
+        @study.method
+        def spoiler(data, table, shared, values: list[int] = [0], h: int = 1):
+            seen = data["x"].sum() + data["frame"].a[0] + table["frame"].a[0] + len(table["items"] + shared + values)
+            data["x"] += 1
+            data["frame"].loc[0, "a"] = table["frame"].loc[0, "a"] = 1
+            table["items"].append(1), shared.append(1), values.append(1), data.clear()
+            return {"estimate": seen, "writable": table["array"].flags.writeable}
+    """)
+    frame = mcstudy.run(study, k=[1, 2], h=[1, 2, 3], replications=5, jobs=1).replications
+    assert pd.Series(Path("calls").read_text().split()).value_counts().to_dict() == {
+        "step": 10,
+        "draw": 5,
+        "setup": 1,
+    }
+    assert set(frame.estimate) == {3} and set(frame.writable) == {0} and set(frame["values"]) == {"[0]"}
+
+
+def test_grids_targets_and_truths_land_on_the_right_rows():
+    study = write_study("""
+        @study.generate(vectorized=True)
+        def draw(rng):
+            return rng.random()
+
+        @study.method(vectorized=True)
+        def block(data, a: Grid[int], b: Grid[float] = (0.5,)):
+            cells = 0 * data[:, None, None, None] + 100 * a[:, None, None] + 10 * b[:, None] + np.arange(2)
+            return {"target": ["p", "q"], "estimate": cells, "se": 0 * cells + 1, "df": 7, "draw": data}
+
+        @study.method
+        def plain(data, a: Grid[int]):
+            return {"target": ["q", "p"], "estimate": 100 * a[:, None] + [1, 0], "pick": [f"a{x}" for x in a]}
+
+        @study.method
+        def own_truth(data):
+            return {"estimate": data, "truth": data}
+
+        @study.truth
+        def truth(a):
+            return {"p": a, "q": SimulatedTruth(-a, 0.5)}
+    """)
+    scenarios = [{"a": 1, "b": 0.25}, {"a": 3, "b": 0.5}, {"a": 2}]
+    frame = mcstudy.run(study, scenarios=scenarios, replications=20).replications
+    aimed = frame[frame.target.notna()]
+    assert len(aimed) == 2 * 3 * 2 * 20
+    assert (aimed.estimate == 100 * aimed.a + 10 * aimed.b.fillna(0) + (aimed.target == "q")).all()
+    assert (aimed.truth == np.where(aimed.target == "p", aimed.a, -aimed.a)).all()
+    assert (aimed.truth_mcse == 0.5 * (aimed.target == "q")).all()
+    assert set(aimed.query("method == 'block'").df) == {7}
+    rest = frame[frame.target.isna()].set_index("method")
+    assert (rest.loc["plain"].pick == "a" + rest.loc["plain"].a.astype(str)).all()
+    assert list(rest.loc["block"].draw) == 3 * list(rest.loc["own_truth"].truth)
+    assert rest.loc["own_truth"].a.isna().all()
+    assert_all_readers_agree("results/study")
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_a_failure_costs_only_the_rows_it_concerns(vectorized):
+    study = write_study(f"""
+        @study.generate(vectorized={vectorized})
+        def draw(rng):
+            x = rng.normal(size=2)
+            if (x[..., 1] > 2).any():
+                raise OSError("no data")
+            if (x[..., 1] < -2).any():
+                warnings.warn("odd data")
+            return x
+
+        @study.method(vectorized={vectorized})
+        def fragile(data):
+            if (data[..., 0] > 1).any():
+                raise ValueError("too large")
+            if (data[..., 0] < -1).any():
+                warnings.warn("small")
+            return {{"target": [1, 2], "estimate": np.where(abs(data) < 0.1, np.inf, data)}}
+
+        @study.method(vectorized=True)
+        def sturdy(data):
+            return {{"estimate": data[:, 0], "other": data[:, 1]}}
+    """)
+    found = mcstudy.run(study, replications=1000)
+    frame = found.replications
+    sturdy, fragile = (
+        frame.query("method == 'sturdy'").set_index("replication"),
+        frame.query("target == 1").set_index("replication"),
+    )
+    assert len(frame) == 3000
+    lost = sturdy.error.notna()
+    assert set(sturdy.error[lost]) == set(fragile.error[lost]) == {"draw: OSError: no data"}
+    assert abs(lost.mean() - 0.02275) < 0.019 and sturdy.other.max() <= 2
+    assert ((fragile.error == "ValueError: too large") == (sturdy.estimate > 1)).all()
+    assert ((fragile.error == "the estimate is not finite: inf") == (abs(sturdy.estimate) < 0.1)).all()
+    assert ((sturdy.warning == "draw: UserWarning: odd data") == (sturdy.other < -2)).all()
+    assert (fragile.warning.str.endswith("UserWarning: small").fillna(False) == (sturdy.estimate < -1)).all()
+    summary = found.summary().query("measure == 'mean_estimate' and target == 1")
+    assert summary["count"].item() == fragile.error.isna().sum()
+    for count in (
+        fragile.index[fragile.error == "ValueError: too large"][0] + offset for offset in (0, 1, 500)
+    ):
+        mcstudy.run(study, replications=max(count, 1), out="steps")
+    assert_same_rows("steps", rows("results/study").query(f"replication < {count}"))
+
+
+def test_one_bad_grid_value_does_not_fail_the_others():
+    study = write_study(VECTORIZED, """
+        @study.method(vectorized=True)
+        def root(data, h: Grid[float]):
+            if (data[:, :1] > h).any():
+                raise ValueError("above h")
+            return data[:, :1] * h
+    """)  # fmt: skip
+    mcstudy.run(study, h=[1, 100], replications=100, out="together")
+    for h in (1, 100):
+        mcstudy.run(study, h=h, replications=100, out="apart")
+    assert_same_rows("together", "apart")
+    assert rows("together").groupby("h").error.count().gt(0).tolist() == [True, False]
+
+
+def test_ragged_data_reach_a_vectorized_method_row_by_row():
+    study = write_study("""
+        @study.generate
+        def draw(rng):
+            return np.ones(rng.integers(1, 9))
+
+        @study.method(vectorized=True)
+        def total(data):
+            return data.sum(axis=-1)
+
+        @study.method
+        def length(data):
+            return len(data)
+    """)
+    wide = mcstudy.run(study, replications=50).replications.pivot(
+        index="replication", columns="method", values="estimate"
+    )
+    assert (wide.total == wide.length).all() and wide.total.nunique() > 4
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "return {'reject': abs(data.mean(axis=-1)) / data.std() * 13**0.5 > 1.96}",
+            "differs between blocks",
+        ),
+        ("return (data - data.mean(axis=-1)).max(axis=-1)", "works on one replication, but not on a block"),
+        ("return data.mean()", "is `axis=-1` missing"),
+        ("return data.mean(axis=0)", "leading replication axis"),
+        ("return data[:, 0] + np.random.normal(size=len(data))", "does not come from `rng`"),
+        ("return {'estimate': data[:, 0], 'se': float(data.std())}", "differs between blocks"),
+        ("return 1e9 + data[:, 0] / data.std()", "differs between blocks"),
+        ("return 1e-15 * data[:, 0] / data.std()", "differs between blocks"),
+        ("return data[:, :2]", "one value per `target`"),
+        ("return {'estimate': data[:, 0], 'n': data[:, 1]}", "also a parameter"),
+        ("return {'error': data[:, 0]}", "result column"),
+    ],
+)
+def test_slips_stop_the_run(body, message):
+    study = write_study(VECTORIZED, f"@study.method(vectorized=True)\ndef z_test(data):\n    {body}\n")
+    with pytest.raises(StudyError, match=message) as caught:
+        mcstudy.run(study, replications=13)
+    assert "z_test" in str(caught.value) or "parameter" in message
+    assert not list(Path("results/study").rglob("*.parquet"))
+
+
+def test_a_slip_in_one_option_of_the_generator_is_found():
+    study = write_study("""
+        @study.generate(vectorized=True)
+        def draw(rng, centred: Literal["no", "badly", "well"] = "no"):
+            x = rng.normal(size=5)
+            return {"no": x, "badly": x - x.mean(), "well": x - x.mean(axis=-1, keepdims=True)}[centred]
+
+        @study.method
+        def first(data):
+            return data[0]
+    """)
+    with pytest.raises(StudyError, match=r"'draw' \(.*study.py, line 9\) is vectorized"):
+        mcstudy.run(study, centred=["no", "badly", "well"])
+
+
+def test_rounding_noise_is_not_a_slip():
+    study = write_study(VECTORIZED, """
+        @study.method(vectorized=True)
+        def centred(data):
+            residuals = data - (data @ np.full(13, 1 / 13))[:, None]
+            return {"estimate": residuals @ np.ones(13), "single": data.astype("f4") @ np.ones(13, "f4")}
+    """)  # fmt: skip
+    assert mcstudy.run(study, replications=20).replications.estimate.abs().max() < 1e-13
+
+
+def test_measures_agree_with_theory():
+    summary = (
+        mcstudy.run(write_study(MEANS), mu=0.5, methods="mean", replications=20_000)
+        .summary()
+        .set_index("measure")
+    )
+    c4 = math.sqrt(2 / 9) * math.gamma(5) / math.gamma(4.5)
+    theory = {"bias": 0, "empirical_se": 0.1**0.5, "mse": 0.1, "model_se": 0.1**0.5, "mean_se": c4 * 0.1**0.5}
+    for measure, value in (theory | {"coverage": 0.95, "rejection": 0.293176}).items():
+        assert abs(summary.value[measure] - value) < 4 * summary.mcse[measure], measure
+
+
+def test_a_random_function_needs_rng_inside_a_study():
+    study = write_study(PLAIN, """
+        from mcstudy.stats import bootstrap
+
+        @study.method
+        def careless(data):
+            return bootstrap(data, "mean").se
+    """)  # fmt: skip
+    with pytest.warns(mcstudy.IncompleteWarning, match="(?s)every replication of careless failed.*rng"):
+        mcstudy.run(study, replications=2)
