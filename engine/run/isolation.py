@@ -49,6 +49,8 @@ class Child:
         self._executor = ProcessPoolExecutor(
             1, env=_ENVIRONMENT, initializer=worker.start, initargs=(stream.name, os.getpid())
         )
+        self._last: Future[Any] = Future()
+        self._lock = threading.Lock()
         self.surroundings = _surroundings()
         self.modules_digest: str | None = None
         _starter.submit(self._start).result()
@@ -58,17 +60,18 @@ class Child:
         process = multiprocessing.current_process()
         was_daemon, process.daemon = process.daemon, False
         try:
-            self._executor.submit(worker.preload)
+            self.submit(worker.preload)
         finally:
             process.daemon = was_daemon
 
     def submit(self, function: Any, *arguments: Any) -> Future[Any]:
-        try:
-            return self._executor.submit(function, *arguments)
-        except TerminatedWorkerError as error:
-            failed: Future[Any] = Future()
-            failed.set_exception(error)
-            return failed
+        with self._lock:
+            try:
+                self._last = self._executor.submit(function, *arguments)
+            except TerminatedWorkerError as error:
+                self._last = Future()
+                self._last.set_exception(error)
+            return self._last
 
     def death(self, error: BaseException) -> Death:
         record, code = self._record, re.search(r"\((-?\d+)\)\}", str(error))
@@ -77,7 +80,12 @@ class Child:
         return Death(int(code[1]) if code else None, record[SPAN], function, site)
 
     def close(self) -> None:
-        self._executor.shutdown(kill_workers=True)
+        with self._lock:
+            # loky's thread fails if it is shut down before it has taken up the last call.
+            deadline = time.monotonic() + 1
+            while not (self._last.running() or self._last.done()) and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self._executor.shutdown(kill_workers=True)
         with contextlib.suppress(OSError):
             self._record_file.unlink()
 

@@ -53,12 +53,16 @@ def _compare(scenario: Scenario, node: Node, small: int) -> float:
     result = scenario.evaluate(node, block)
     if result.errors or result.each:  # it was computed row by row; try the next block
         return 10
+    inputs = [scenario.evaluate(source, block) for source in node.inputs.values()]
+    numbers = _numbers([(each.shared, each.stacked, list(each.each.values())) for each in inputs])
+    input_scale = max((np.abs(array).max() for array in numbers if array.size), default=1.0)
+    tolerances = [_rounding(leaf, input_scale) for leaf in leaves(result.stacked)]
     for piece in (block[-small:], *(block[i : i + 1] for i in range(len(block)))):
         alone = scenario.call_block(node, piece)
         together = take(result.stacked, slice(piece.start - block.start, piece.stop - block.start))
         if isinstance(alone, Failure):
             problem = f"it works on a block of {len(block)} but not of {len(piece)} ({alone.message})"
-        elif not _agree(list(leaves(alone)), list(leaves(together))):
+        elif not _agree(list(leaves(alone)), list(leaves(together)), tolerances):
             problem = f"a replication's result differs between blocks of {len(block)} and {len(piece)}"
         else:
             continue
@@ -74,20 +78,37 @@ def _is_discrete(array: Any) -> bool:
     return array.dtype.kind != "f" or np.array_equal(array, array.round(), equal_nan=True)
 
 
-def _agree(these: list[Any], those: list[Any]) -> bool:
-    return len(these) == len(those) and all(map(_same, these, those))
+def _numbers(value: Any) -> list[Any]:
+    arrays = [np.asarray(leaf) for leaf in leaves(value) if isinstance(leaf, np.ndarray | float)]
+    return [array[np.isfinite(array)] for array in arrays if array.dtype.kind in "fc"]
 
 
-def _same(this: Any, that: Any) -> bool:
+def _rounding(output: Any, input_scale: float) -> float:
+    """How far rounding may move an output. A slip moves it by a good share of its spread."""
+    if not (finite := _numbers(output)) or not finite[0].size:
+        return 0.0
+    values = finite[0].astype(complex)
+    # A method's outputs are float64 by now, whatever precision they were computed in.
+    with np.errstate(over="ignore"):
+        is_single = np.array_equal(values, values.astype(np.complex64)) and not _is_discrete(finite[0])
+    eps = float(np.finfo(np.float32 if is_single else np.float64).eps)
+    # An ill-conditioned fit or an iteration may lose half the digits; a sum of residuals is all rounding.
+    spread, scale = np.abs(values - values[0]).max(), max(np.abs(values).max(), input_scale)
+    return 10 * eps**0.5 * spread + eps**0.8 * scale
+
+
+def _agree(these: list[Any], those: list[Any], tolerances: list[float]) -> bool:
+    return len(these) == len(those) and all(map(_same, these, those, tolerances))
+
+
+def _same(this: Any, that: Any, tolerance: float) -> bool:
     if not isinstance(this, (np.ndarray, *SCALARS)):
         return True
     this, that = np.asarray(this), np.asarray(that)
     if this.shape != that.shape:
         return False
-    if not {this.dtype.kind, that.dtype.kind} <= set("fciu"):
-        return bool(np.all((this == that) | ((this != this) & (that != that))))
-    # Half the digits: an ill-conditioned fit or an iteration amplifies rounding, and a slip is far larger.
-    tolerance = 10 * np.finfo(np.result_type(this, np.float32)).eps ** 0.5
-    with np.errstate(all="ignore"):
-        scale = np.abs(that[np.isfinite(that)]).max(initial=0)
-        return np.allclose(this, that, rtol=0, atol=tolerance * scale + 1e-12, equal_nan=True)
+    if {this.dtype.kind, that.dtype.kind} <= set("fciu"):
+        return np.allclose(this, that, rtol=0, atol=tolerance, equal_nan=True)
+    if this.dtype.hasobject:  # texts are compared; other objects have no known equality
+        return all(a == b for a, b in zip(this.flat, that.flat, strict=True) if isinstance(a, str))
+    return this.dtype.kind == "V" or np.array_equal(this, that)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -31,6 +32,9 @@ def parse(text: str, parameter: Parameter) -> list[Any]:
     try:
         value = parsed(text)
     except HydraException as error:
+        for cause in _causes(error):
+            if isinstance(cause, StudyError):
+                raise cause from None
         # Formulas, paths and accented words are outside the grammar, but need no quotes to be clear.
         if (parameter.is_text or parameter.choices) and not ("," in text and "(" in text):
             return [item.strip() for item in text.split(",")]
@@ -51,6 +55,12 @@ def parse(text: str, parameter: Parameter) -> list[Any]:
         as_typed = zip(values, text.split(","), strict=True)  # 1.50 and true are text here
         return [raw.strip() if isinstance(item, int | float) else item for item, raw in as_typed]
     return values
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def interval_of(name: str, text: str) -> tuple[float, float]:

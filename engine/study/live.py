@@ -1,14 +1,18 @@
 """Fingerprints of functions that have no file to read, as in a notebook: their bytecode and all it names."""
 
 import dis
+import functools
+import io
+import pickle
 import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
+import cloudpickle
 from joblib.hashing import NumpyHasher
 
-from mcstudy.errors import is_library
+from mcstudy.errors import StudyError, describe, is_library
 from mcstudy.study.declaration import Function, Study
 from mcstudy.study.fingerprint import Fingerprint
 
@@ -33,12 +37,50 @@ class LiveCode:
         while waiting:
             name, value = waiting.popitem()
             hasher = _Hasher(self)
-            found[name] = hasher.hash(value)
+            try:
+                found[name] = hasher.hash(value)
+            except (pickle.PicklingError, TypeError, ValueError) as error:
+                raise unsendable(f"{function.place}, through {name},", error) from None
             for other, item in hasher.globals.items():
                 label = f"global {other}" if other == function.name else other
                 if label not in found:
                     waiting[label] = item
         return found
+
+    def pickled(self, study: Study) -> bytes:
+        """The study with its own modules' code by value, since a worker cannot import that."""
+        homes = self.homes - cloudpickle.list_registry_pickle_by_value()
+        modules = [sys.modules[name] for name in homes if name in sys.modules]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            _Pickler(stream := io.BytesIO(), self.homes).dump(study)
+            return stream.getvalue()
+        except (pickle.PicklingError, TypeError) as error:
+            raise unsendable("the study", error) from None
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def unsendable(user: str, error: Exception) -> StudyError:
+    problem = f"{user} uses an object that cannot be sent to a worker ({describe(error)[:200]})"
+    return StudyError(f"{problem}; create it in a @study.setup")
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, stream: io.BytesIO, homes: set[str]) -> None:
+        super().__init__(stream)
+        self.homes = homes
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, functools._lru_cache_wrapper) and value.__module__ in self.homes:
+            return _cached, (value.__wrapped__, value.cache_parameters())  # it pickles only by name
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, options: dict[str, Any]) -> Any:
+    return functools.lru_cache(**options)(function)
 
 
 class _Hasher(NumpyHasher):

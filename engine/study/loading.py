@@ -5,13 +5,12 @@ import contextlib
 import importlib.resources
 import inspect
 import os
-import pickle
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcstudy.errors import StudyError, describe, unknown
+from mcstudy.errors import StudyError, unknown
 from mcstudy.study import fingerprint
 from mcstudy.study.declaration import Study
 from mcstudy.study.fingerprint import Fingerprint
@@ -118,7 +117,7 @@ def _from_object(study: Study) -> LoadedStudy:
         origin=None,
         home=Path.cwd(),
         wiring=wiring,
-        program=Program(modules, _pickled(study, live.homes)),
+        program=Program(modules, live.pickled(study)),
         fingerprints=_completed(fingerprints, modules, wiring),
         imports=frozenset(live.modules),
     )
@@ -127,33 +126,8 @@ def _from_object(study: Study) -> LoadedStudy:
 def _live_pieces(study: Study) -> tuple["LiveCode", dict[str, Fingerprint]]:
     from mcstudy.study.live import LiveCode
 
-    live, pieces = LiveCode(study), {}
-    for name, function in study.functions.items():
-        try:
-            pieces[name] = live.fingerprint(function)
-        except (pickle.PicklingError, TypeError, ValueError) as error:
-            raise StudyError(
-                f"{function.place} uses an object that cannot be sent to a worker ({describe(error)[:200]}); "
-                "create it in a @study.setup"
-            ) from None
-    return live, pieces
-
-
-def _pickled(study: Study, homes: set[str]) -> bytes:
-    import cloudpickle
-
-    modules = [
-        sys.modules[name]
-        for name in homes - cloudpickle.list_registry_pickle_by_value()
-        if name in sys.modules
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(study)
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
+    live = LiveCode(study)
+    return live, {name: live.fingerprint(function) for name, function in study.functions.items()}
 
 
 def _completed(

@@ -65,10 +65,8 @@ def test_status_gives_a_command_that_replays_each_failure(cli):
     assert code == 1 and "in helper" in out and "Traceback" in out
 
     code, out, _ = cli("replay", "results/study", "replication=99", "n=6", "methods=mean")
-    assert (
-        code == 0
-        and f"estimate={frame.query('n == 6 and method == @frame.method[100]').estimate.iloc[99]}" in out
-    )
+    stored = frame[(frame.n == 6) & (frame.method == "mean") & (frame.replication == 99)]
+    assert code == 0 and f"estimate={stored.estimate.item()}" in out
     assert "add n= one of 5, 6" in cli("replay", "results/study", "replication=99")[2]
     assert "no scenario with n=7" in cli("replay", "results/study", "replication=99", "n=7")[2]
 
@@ -103,7 +101,7 @@ def test_progress_is_a_bar_on_a_terminal(here):
     process = subprocess.Popen(words, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = b""
-    with pytest.raises(OSError), open(ours, "rb", buffering=0) as terminal:
+    with pytest.raises(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while chunk := terminal.read(4096):
             shown += chunk
     assert process.wait() == 0 and "━" in shown.decode() and " left" in shown.decode()

@@ -84,7 +84,8 @@ def test_kills_at_random_moments_lose_and_alter_nothing():
                 process.communicate(timeout=60)
                 kills += process.returncode != 0
                 wait_for(lambda children=children: all(map(is_gone, children)), 20)
-                assert len(after := stored()) >= before
+                after = stored()
+                assert len(after) >= before
                 assert_part_of(after, rows(name))
             assert command(*arguments).returncode == 0
             assert_same_rows("results/study", name)
@@ -97,7 +98,7 @@ class Killed(BaseException):
 
 @contextlib.contextmanager
 def dying_at(step):
-    """Stop the run at its `step`th rename, and let nothing more reach the folder. Yields the renames tried."""
+    """Stop the run at its `step`th rename, and let nothing more reach the folder. Yields those tried."""
     tried = []
 
     def guarded(real):

@@ -69,7 +69,8 @@ def test_shared_work_is_done_once_and_cannot_be_spoiled():
 
         @study.method
         def spoiler(data, table, shared, values: list[int] = [0], h: int = 1):
-            seen = data["x"].sum() + data["frame"].a[0] + table["frame"].a[0] + len(table["items"] + shared + values)
+            seen = data["x"].sum() + data["frame"].a[0] + table["frame"].a[0]
+            seen += len(table["items"] + shared + values)
             data["x"] += 1
             data["frame"].loc[0, "a"] = table["frame"].loc[0, "a"] = 1
             table["items"].append(1), shared.append(1), values.append(1), data.clear()
@@ -217,7 +218,7 @@ def test_ragged_data_reach_a_vectorized_method_row_by_row():
         ("return data[:, 0] + np.random.normal(size=len(data))", "does not come from `rng`"),
         ("return {'estimate': data[:, 0], 'se': float(data.std())}", "differs between blocks"),
         ("return 1e9 + data[:, 0] / data.std()", "differs between blocks"),
-        ("return 1e-15 * data[:, 0] / data.std()", "differs between blocks"),
+        ("return 1e-9 * data[:, 0] / data.std()", "differs between blocks"),
         ("return data[:, :2]", "one value per `target`"),
         ("return {'estimate': data[:, 0], 'n': data[:, 1]}", "also a parameter"),
         ("return {'error': data[:, 0]}", "result column"),
@@ -250,7 +251,8 @@ def test_rounding_noise_is_not_a_slip():
     study = write_study(VECTORIZED, """
         @study.method(vectorized=True)
         def centred(data):
-            residuals = data - (data @ np.full(13, 1 / 13))[:, None]
+            large = 1e6 * data
+            residuals = (large - (large @ np.full(13, 1 / 13))[:, None]) / 1e6
             return {"estimate": residuals @ np.ones(13), "single": data.astype("f4") @ np.ones(13, "f4")}
     """)  # fmt: skip
     assert mcstudy.run(study, replications=20).replications.estimate.abs().max() < 1e-13

@@ -34,8 +34,8 @@ def test_each_kind_of_death_is_recorded_on_its_row(jobs):
         @study.method
         def fragile(data):
             if data in DOOMED:
-                ends = [lambda: ctypes.string_at(0), lambda: os.kill(os.getpid(), 9), lambda: os._exit(3), sys.exit]
-                [*ends, lambda: time.sleep(600)][DOOMED.index(data)]()
+                ends = [lambda: ctypes.string_at(0), lambda: os.kill(os.getpid(), 9), lambda: os._exit(3)]
+                [*ends, sys.exit, lambda: time.sleep(600)][DOOMED.index(data)]()
             return data
     """)  # fmt: skip
     frame = mcstudy.run(study, replications=40, jobs=jobs, timeout=1).replications

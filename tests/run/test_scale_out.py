@@ -37,7 +37,7 @@ def test_merged_shards_equal_one_run_also_after_an_extension(cli):
 
 def test_merge_pools_rows_not_summaries():
     study = write_study(
-        "@study.method\ndef m():\n    return float(Path('x').read_text())\n@study.truth\ndef t():\n    return 0\n"
+        "@study.method\ndef m():\n    return {'estimate': float(Path('x').read_text()), 'truth': 0}\n"
     )
     for k, error in ((1, "0"), (2, "2")):
         Path("x").write_text(error)

@@ -70,7 +70,8 @@ def test_global_generators_are_distinct_reproducible_and_private():
 
         @study.method
         def victim(data):
-            return {"target": list("abcde"), "estimate": [*data, np.random.random()], "inf": np.float64(1) / 0}
+            np.float64(1) / 0
+            return {"target": list("abcde"), "estimate": [*data, np.random.random()]}
     """)
     mcstudy.run(study, replications=60, out="with")
     mcstudy.run(study, replications=25, methods="victim", out="without")
