@@ -48,7 +48,7 @@ def results(chosen: list[str]) -> Iterator[Ratio | Limit]:
         area, _, only = choice.partition(".")
         if area not in areas:
             sys.exit(f"unknown area {area!r}; choose from {', '.join(areas)}")
-        for name, function in vars(import_module(f"benchmarks.areas.{area}")).items():
+        for name, function in dict(vars(import_module(f"benchmarks.areas.{area}"))).items():
             if name.startswith("time_") and only in name:
                 yield from function()
 

@@ -43,7 +43,7 @@ class Rows(Protocol):
 
     @property
     def scenario_parameters(self) -> Sequence[str]:
-        """The columns of `cells` that decide the data: cells that agree in them are paired."""
+        """The columns of `cells` that decide the data or the estimand: cells that agree are compared."""
 
     @property
     def columns(self) -> Sequence[str]:

@@ -31,7 +31,8 @@ def draw(
 ) -> dict[str, Any]:
     """Only treated units enter the estimates, so `y` is the outcome under treatment."""
     w = rng.uniform(0, 50, n)
-    treated = rng.normal(0.02 * w, 1, n) > math.log(threshold / (1 - threshold))
+    logit = math.log(threshold / (1 - threshold))
+    treated = w > rng.normal(logit / 0.02, 1 / 0.02, n)  # 0.02 W + U_A > logit, solved for W
     return {"w": w, "treated": treated, "y": CURVES[outcome](w) + rng.normal(10, 3, n)}
 
 

@@ -13,7 +13,7 @@ from benchmarks import commands
 from benchmarks.commands import fresh_run, scratch, seconds_per_replication
 from benchmarks.harness import Limit, Ratio, run_r, seconds
 
-STUDIES = Path(__file__).parents[1] / "studies"
+STUDIES = Path(__file__).parents[1] / "subjects"
 TRIVIAL, UNEVEN = STUDIES / "trivial.py", STUDIES / "uneven.py"
 WINDOW = ("bandwidth", "methods=window")
 WIDTHS = np.linspace(1, 30, 10)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 # Primes, so that a block's length seldom equals a dimension of the data, where a slip would broadcast.
-_SIZES = (1, 3, 7, 13, 31, 61, 127, 251, 509, 1021)
+_SIZES = (1, 3, 7, 13, 31, 61, 127, 251, 509)
 FIRST_SIZE = 13
-_VALUES_PER_ARRAY = 32_768  # a few such arrays fit a core's cache
+_VALUES_PER_ARRAY = 131_072  # smaller blocks pay more for Python, larger ones leave the cache
 
 
 def block_limit(values_per_replication: int, at_most: int | None) -> int:

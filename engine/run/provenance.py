@@ -35,6 +35,7 @@ def version_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
 def description(study: LoadedStudy, plan: Plan) -> dict[str, Any]:
     wiring = study.wiring
     functions = [wired.function for wired in wiring.functions.values()]
+    estimand = wiring.truth.named if wiring.truth else {}
     once_per_seed = [w for w in wiring.functions.values() if w.function.role == "setup" and not w.grouped]
     return {
         "name": study.name,
@@ -45,7 +46,7 @@ def description(study: LoadedStudy, plan: Plan) -> dict[str, Any]:
         ],
         "methods": list(wiring.variants),
         "parameters": plan.kinds,
-        "scenario_parameters": list(wiring.scenario),
+        "scenario_parameters": [name for name in plan.kinds if name in wiring.scenario or name in estimand],
         "fingerprints": study.fingerprints,
         "files": {name: file.digest for name, file in plan.files.items()},
         "seed_draws_design": any(wired.takes_rng for wired in once_per_seed),

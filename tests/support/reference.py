@@ -21,7 +21,7 @@ def cases(topic, *kinds, folder=FOLDER):
 def table(case, folder=FOLDER):
     """The rows that R used, with factor levels in R's order."""
     params = case["params"]
-    frame = pd.read_csv(folder / case["data"], float_precision="round_trip").iloc[: params.get("head")]
+    frame = pd.read_csv(folder / case["data"], engine="pyarrow").iloc[: params.get("head")]
     if params.get("drop_na"):
         frame = frame.dropna()
     levels = params.get("factors", {})
