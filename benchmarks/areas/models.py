@@ -88,7 +88,7 @@ def time_studies() -> Iterator[Ratio]:
         ("g_computation", 2000, ["methods=smoother", "degree=0"], smoothed, 1),
     ]:
         ours, summary = per_replication(study, replications, "n=500", *overrides)
-        estimate = summary.query("measure == 'mean_estimate'").value
+        estimate = summary.value[summary.measure == "mean_estimate"]
         np.testing.assert_allclose(estimate, np.nanmean([peer() for _ in range(40)]), atol=0.45)
         yield Ratio(f"`{study}`, n=500", ours, {"NumPy, storing nothing": seconds(peer) / rows})
 

@@ -110,5 +110,5 @@ def time_study() -> Iterator[Ratio]:
 
     scenario = "effect=0", "sd=1", "methods=[one_sample_t,welch_t]"
     ours, summary = per_replication("test_size", 2_000_000, *scenario)
-    np.testing.assert_allclose(summary.query("measure == 'rejection'").value, by_hand(100_000), atol=0.003)
+    np.testing.assert_allclose(summary.value[summary.measure == "rejection"], by_hand(100_000), atol=0.003)
     yield Ratio("`test_size`, two t tests", ours, {"SciPy, storing nothing": seconds(by_hand) / 1000})
