@@ -4,6 +4,7 @@ All run in float64 on one core. scikit-learn has neither fixed effects nor linea
 the bare network, which is less work.
 """
 
+import contextlib
 import functools
 import importlib.util
 import itertools
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.harness import Ratio, seconds
+from benchmarks.studies import per_replication
 from mcstudy.stats import PanelNet, Training, panel_net
 
 PANELNNET_EPOCH = 21e-3  # stated for the example
@@ -76,7 +78,6 @@ def loss_of(weights: list[Any], X: Any, P: Any, y: Any, activate: Any, demean: A
 
 def with_jax(case: Case) -> Run:
     """The whole of training as one compiled scan."""
-    os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -155,6 +156,18 @@ def installed(package: str) -> bool:
     return importlib.util.find_spec(package) is not None
 
 
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    """JAX ignores thread limits, and sizes its pool by the cores that it may use."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@one_core()
 def epoch_ratio(name: str, case: Case) -> Ratio:
     """Our time includes checking and standardising the data, and building the result."""
     ours, peers = case.fitter(case.epochs), {}
@@ -222,3 +235,10 @@ def time_predict() -> Iterator[Ratio]:
         yield Ratio(
             f"panel network predict, n={case.n:,}", seconds(ours), {"NumPy, unchecked": seconds(by_hand)}
         )
+
+
+def time_study() -> Iterator[Ratio]:
+    ours, summary = per_replication("panel_net", 300, "signal=1", "penalty=1", "methods=[network]")
+    assert 28 < summary.set_index("measure").loc["mean_train_mse", "value"] < 31
+    peer = {"panelNNET's 69 epochs or more (stated)": 69 * PANELNNET_EPOCH}
+    yield Ratio("panel_net study, a replication with inference", ours, peer, 200)

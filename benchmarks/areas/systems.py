@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from benchmarks.harness import Ratio, r_seconds, seconds
+from benchmarks.studies import per_replication
 from mcstudy.stats import sur, sur_search
 
 LDT_SEARCH = 34e-3  # stated for ldt 0.2.0's C++ on the example
@@ -128,3 +129,10 @@ def time_search() -> Iterator[Ratio]:
         np.testing.assert_allclose(ours().values[..., 0], peer(), rtol=1e-9)
         name = f"SUR search, {ours().models:,} models, n={n:,}, m={m}, {splits} splits"
         yield Ratio(name, seconds(ours), {"NumPy, scores only": seconds(peer)})
+
+
+def time_study() -> Iterator[Ratio]:
+    ours, summary = per_replication("sur_selection", 6000, "n=50", "s=2")
+    score = summary.set_index(["method", "measure"]).loc["aic", "mean_best_score"]
+    assert abs(score["value"] - 0.44) < 4 * np.hypot(score["mcse"], 0.01)
+    yield Ratio("sur_selection study, n=50, a replication", ours, {"ldt's search (stated)": LDT_SEARCH}, 30)

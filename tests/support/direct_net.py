@@ -28,7 +28,7 @@ def demeaned(values, units):
 
 
 def features(weights, Xs, widths, P, activation, windows=None, masks=None):
-    """[P, Z], and the top layer's weights. `windows` has, for some stacks, (windows' columns, others, filters).
+    """[P, Z], and the top layer's weights. `windows[stack]` is (windows' columns, others, filters).
 
     `masks` yields a factor for each stack's inputs and then each of its layers.
     """

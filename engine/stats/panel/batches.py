@@ -10,7 +10,8 @@ from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.random.philox import philox, to_uniform
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Network
-from mcstudy.stats.panel.propagation import Panel, forward, mse_gradient, new_tiles, score
+from mcstudy.stats.panel.propagation import forward, mse_gradient
+from mcstudy.stats.panel.tiles import Panel, new_tiles, score
 
 
 class Batches(NamedTuple):

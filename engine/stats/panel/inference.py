@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Layout, Network
-from mcstudy.stats.panel.propagation import backward, by_row, within
+from mcstudy.stats.panel.propagation import backward
 from mcstudy.stats.panel.samples import NOT_IDENTIFIED, DataSetError
+from mcstudy.stats.panel.tiles import by_row, within
 from mcstudy.stats.panel.top_layer import NEGLIGIBLE
 from mcstudy.stats.regression.inference import critical_value, two_sided_p
 
@@ -121,13 +122,21 @@ def linearise(layout: Layout, weights: Floats, tiles: Floats, n: int, full: bool
     return features, float(np.sum(norms[live] / (norms[live] + n * network.penalties[live])))
 
 
-def _inverse_root(J: Floats, penalties: Floats) -> Floats:
-    """R, where RR′ is a generalised inverse of A = J′J + nλD."""
+def _inverse_root(J: Floats, penalties: Floats, linear: slice) -> tuple[Floats, bool]:
+    """R, where RR′ is a generalised inverse of A = J′J + nλD, which dead or twin nodes make singular, and
+    whether the `linear` weights are estimable all the same."""
+    from scipy.linalg.lapack import dpstrf, dtrtri
+
     A = J.T @ J + np.diag(len(J) * penalties)
     scale = 1 / np.sqrt(np.maximum(np.diagonal(A), len(J)))
-    values, vectors = np.linalg.eigh(A * np.outer(scale, scale))
-    kept = values > NEGLIGIBLE * max(values[-1], 1.0)
-    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    A *= np.outer(scale, scale)
+    factor, pivots, rank, _ = dpstrf(A, tol=NEGLIGIBLE)
+    R = np.zeros((len(A), rank))
+    if rank:
+        R[pivots[:rank] - 1] = np.triu(dtrtri(factor[:rank, :rank])[0])
+    return scale[:, None] * R, np.allclose(
+        A @ (R @ R[linear].T), np.eye(len(A))[:, linear], rtol=0, atol=1e-3
+    )
 
 
 def _left_out_scores(U: Floats, residuals: Floats, units: NDArray[np.int64]) -> Floats:
@@ -155,8 +164,9 @@ def linear_covariance(
     """
     counts, first = np.bincount(units), layout.size - J.shape[1]
     J, groups, room = within(J, units), len(counts), len(units) - len(counts)
-    R = _inverse_root(J, layout.network.penalties[first:])
-    U, R = J @ R, R[layout.top - first :][: layout.parametric]
+    linear = slice(layout.linear.start - first, layout.linear.stop - first)
+    R, identified = _inverse_root(J, layout.network.penalties[first:], linear)
+    U, R = J @ R, R[linear]
     leverage = np.einsum("ij,ij->i", U, U)
     edf = leverage.sum() + left_out
     df = room - edf
@@ -165,6 +175,9 @@ def linear_covariance(
             f"{edf:.1f} effective weights and {groups} effects leave none of {len(units)} rows for inference"
         )
         raise DataSetError(f"{message}: raise the penalty or shrink the network", NOT_IDENTIFIED)
+    if not identified:
+        message = "the network can reproduce a parametric term, so β is not identified"
+        raise DataSetError(f"{message}: take that term out of X, or use a penalty", NOT_IDENTIFIED)
     if cov == "classical":
         inflation = max(1.0, (room - layout.parametric) / df)
         return inflation * (residuals @ residuals) / df * (R @ R.T), edf, df

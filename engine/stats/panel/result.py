@@ -13,8 +13,9 @@ from mcstudy.stats.arrays import Floats, one_of
 from mcstudy.stats.panel.inference import COVARIANCES, PanelSummary, linear_covariance, linearise
 from mcstudy.stats.panel.layout import Layout
 from mcstudy.stats.panel.options import Dropout, EarlyStopping, Penalty, Training
-from mcstudy.stats.panel.propagation import by_row, evaluate, within
+from mcstudy.stats.panel.propagation import evaluate, outputs
 from mcstudy.stats.panel.samples import DataSetError, Schema, common_leading, known_codes, unit_codes
+from mcstudy.stats.panel.tiles import by_row, within
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,8 +96,8 @@ class PanelNet:
         leading = self.weights.shape[:-1]
         return [
             [
-                self.weights[..., at : at + (rows + 1) * outputs].reshape(*leading, rows + 1, outputs)
-                for at, rows, outputs in stack
+                self.weights[..., at : at + (rows + 1) * width].reshape(*leading, rows + 1, width)
+                for at, rows, width in stack
             ]
             for stack in self.settings.layout.matrices
         ]
@@ -135,27 +136,22 @@ class PanelNet:
             new.spread(leading),
             np.broadcast_to(np.arange(np.size(self.mse)).reshape(np.shape(self.mse)), leading),
         )
+        way_out = "pass its outcomes as y to estimate one" if y is None else None
         predictions = np.full(new.y.shape, np.nan)
 
         def fill(index: tuple[int, ...]) -> None:
             rows, own = new.at(index), np.unravel_index(fits[index], np.shape(self.mse))
             codes, labels = unit_codes(self.units[own])
-            known = known_codes(
-                rows.units, labels, "pass its outcomes as y to estimate one" if y is None else None
-            )
-            unseen = known < 0
-            schema.require_finite(rows._replace(y=np.where(unseen, rows.y, 0.0)))
-            f = by_row(
-                evaluate(network, self.weights[own], rows.inputs, self.scaling[own])[:, -1:], len(known)
-            )[:, 0]
             effects = np.empty(len(labels))
             effects[codes] = self.effects[own]
-            predictions[index] = f + effects[known]
+            known = known_codes(rows.units, labels, way_out)
+            unseen = known >= len(labels)
+            schema.require_finite(rows._replace(y=np.where(unseen, rows.y, 0.0)))
+            f = outputs(network, self.weights[own], rows.inputs, self.scaling[own])
             if unseen.any():
-                gaps = (rows.y - f)[unseen, None]
-                predictions[index][unseen] = (
-                    rows.y[unseen] - within(gaps, unit_codes(rows.units[unseen])[0])[:, 0]
-                )
+                others = known[unseen] - len(labels)
+                effects = np.append(effects, np.bincount(others, (rows.y - f)[unseen]) / np.bincount(others))
+            predictions[index] = f + effects[known]
 
         _each(leading, fill)
         return predictions
@@ -164,7 +160,7 @@ class PanelNet:
         """Fit statistics and approximate inference on β, from the network linearised at its weights.
 
         `cov` is "cluster" (by unit; the default with units), "robust" (the default without) or "classical".
-        `jacobian="top"` is cheaper: it linearises the top layer alone, and allows for the hidden weights by count.
+        `jacobian="top"` is cheaper: it linearises the top layer alone, and counts the hidden weights.
         """
         layout, (*leading, n) = self.settings.layout, self.y.shape
         cov = one_of("cov", cov or ("cluster" if self.settings.schema.has_units else "robust"), COVARIANCES)

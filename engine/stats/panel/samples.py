@@ -1,6 +1,5 @@
 """Users' arrays, tables and unit labels, checked and joined."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,6 +32,8 @@ class Sample(NamedTuple):
         return Sample(self.inputs[index], self.y[index], self.units[index])
 
     def spread(self, leading: tuple[int, ...]) -> "Sample":
+        if self.inputs.shape[:-2] == self.y.shape[:-1] == self.units.shape[:-1] == leading:
+            return self
         n, columns = self.inputs.shape[-2:]
         shapes = (n, columns), (n,), (n,)
         return Sample(
@@ -161,14 +162,13 @@ def unit_codes(units: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
     return codes.astype(np.int64, copy=False), labels
 
 
-def known_codes(
-    units: NDArray[Any], labels: Sequence[Any] | NDArray[Any], way_out: str | None
-) -> NDArray[np.int64]:
-    """Positions in `labels`. A unit that is not there raises, or is −1 if there is no `way_out` to suggest."""
-    codes = pd.Index(labels).get_indexer(units).astype(np.int64, copy=False)
-    if way_out and len(codes) and codes.min() < 0:
-        unit = units[codes.argmin() :].tolist()[0]
-        raise DataSetError(
-            f"unit {unit!r} was not seen in training, so it has no fixed effect; {way_out}", UNSEEN_UNIT
-        )
-    return codes
+def known_codes(units: NDArray[Any], labels: NDArray[Any], way_out: str | None) -> NDArray[np.int64]:
+    """Positions in `labels`. Any other unit raises, if there is a `way_out` to suggest; otherwise such units
+    are numbered on from there."""
+    codes, names = unit_codes(units)
+    both = np.concatenate([labels, names], dtype=None if labels.dtype.kind == names.dtype.kind else object)
+    places = unit_codes(both)[0][len(labels) :]
+    if way_out and (unseen := names[places >= len(labels)].tolist()):
+        message = f"unit {unseen[0]!r} was not seen in training, so it has no fixed effect; {way_out}"
+        raise DataSetError(message, UNSEEN_UNIT)
+    return places[codes]

@@ -8,7 +8,8 @@ from numba.extending import register_jitable
 from mcstudy.numeric.jit import kernel
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Network
-from mcstudy.stats.panel.propagation import Panel, add_products, demean
+from mcstudy.stats.panel.propagation import add_products
+from mcstudy.stats.panel.tiles import Panel, demean
 
 # Eigenvalues under this share of the largest are rounding error in the cross products.
 NEGLIGIBLE = 1e-13

@@ -14,7 +14,8 @@ from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.batches import Batches, batch_gradient, draw_masks
 from mcstudy.stats.panel.layout import Network
-from mcstudy.stats.panel.propagation import Panel, forward, mse_gradient, new_tiles, score
+from mcstudy.stats.panel.propagation import forward, mse_gradient
+from mcstudy.stats.panel.tiles import Panel, new_tiles, score
 from mcstudy.stats.panel.top_layer import TopSolver, solve_top_layer
 
 RUNNING, CONVERGED, OUT_OF_EPOCHS, NOT_FINITE = range(4)

@@ -1,23 +1,28 @@
-"""Least squares and one-step feasible GLS for one system of equations.
-
-Each equation is first fitted alone, which also gives an orthonormal basis Qⱼ of its regressors. GLS then
-corrects those fits in the bases' coordinates, where its matrix [σⁱʲ Qᵢ′Qⱼ] is as well conditioned as Σ.
-"""
+"""Least squares, one-step feasible GLS and the significance search, for one system of equations."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf
-from mcstudy.stats.arrays import Floats, row
-from mcstudy.stats.regression.core import fit_into, workspace
-from mcstudy.stats.regression.panels import add_gram, dot
-from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_inverse, cholesky_solve
+from mcstudy.numeric.jit import kernel, leaf, leaf_reduction
+from mcstudy.stats.arrays import Floats, row_index
+from mcstudy.stats.regression.panels import PANEL_ROWS, dot
+from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_inverse, invert_lower
+from mcstudy.stats.systems.basis import (
+    OK,
+    SINGULAR,
+    Basis,
+    build_basis,
+    load_rows,
+    new_basis,
+    product,
+    to_original,
+)
 from mcstudy.stats.systems.merging import merged
 
-OK, BAD_VALUES, COLLINEAR, SINGULAR = range(4)
 # Residuals under this share of the response's sum of squares are rounding: the fit is exact.
 EXACT_FIT = 1e-28
 
@@ -34,211 +39,213 @@ class System(NamedTuple):
 
 
 class Estimates(NamedTuple):
+    """Each array starts with an axis of data sets."""
+
     free: NDArray[np.bool_]  # (coefficients,); given, and narrowed by the significance search
     coef: Floats
     vcov: Floats
     residuals: Floats  # (equations, n)
     sigma: Floats  # from the final residuals
     sigma_used: Floats  # what gave `coef` and `vcov`
-    loglik: Floats  # (1,)
+    loglik: Floats
+    status: NDArray[np.int64]
 
 
-class _Room(NamedTuple):
-    starts: NDArray[np.int64]  # equation j has coordinates starts[j]:starts[j + 1]
-    chosen: NDArray[np.int64]  # each coordinate's coefficient
-    basis: Floats  # the Qⱼ′, one under another
-    back: Floats  # row a turns its equation's coordinates into coefficient a
-    shift: Floats  # GLS's correction, in coordinates
-    spread: Floats  # its covariance
+@register_jitable
+def new_estimates(rows: int, n: int, m: int, free: NDArray[np.bool_]) -> Estimates:
+    size, masks = len(free), np.empty((rows, len(free)), np.bool_)
+    masks[:] = free
+    return Estimates(
+        masks,
+        np.empty((rows, size)),
+        np.empty((rows, size, size)),
+        np.empty((rows, m, n)),
+        np.empty((rows, m, m)),
+        np.empty((rows, m, m)),
+        np.empty(rows),
+        np.empty(rows, np.int64),
+    )
+
+
+class _Solution(NamedTuple):
+    """A fit in the basis' coordinates."""
+
+    coef: Floats
+    root: Floats  # its covariance is root root′
     normal: Floats
+    line: Floats
+    products: Floats  # E′E
     factor: Floats
     precision: Floats
-    line: Floats
 
 
 @leaf
-def _choose(system: System, out: Estimates, room: _Room) -> None:
-    """Give each free coefficient a coordinate."""
-    count = 0
-    for j in range(len(system.edges) - 1):
-        for a in range(system.edges[j], system.edges[j + 1]):
-            room.chosen[count], room.shift[a], out.coef[a] = a, 0.0, 0.0
-            count += out.free[a]
-            for b in range(len(out.free)):
-                room.back[a, b] = room.spread[a, b] = room.normal[a, b] = 0.0
-        room.starts[j + 1] = count
+def _least_squares(basis: Basis, fit: _Solution) -> None:
+    starts, inverses = basis.starts, basis.inverses
+    for j in range(len(starts) - 1):
+        first, k = starts[j], starts[j + 1] - starts[j]
+        for a in range(k):
+            fit.coef[first + a] = along = 0.0
+            for b in range(a + 1):
+                along += inverses[first + a, b] * basis.gram[basis.places[first + b], j]
+            for b in range(a + 1):
+                fit.coef[first + b] += inverses[first + a, b] * along
+
+
+@leaf_reduction
+def _subtract_fit(basis: Basis, fit: _Solution, start: int, count: int, residuals: Floats) -> None:
+    """The residuals of the panel's rows, and their share of E′E."""
+    for j in range(len(residuals)):
+        own, response = residuals[j, start:], basis.panel[j]
+        for i in range(count):
+            own[i] = response[i]
+        for d in range(basis.starts[j], basis.starts[j + 1]):
+            vector, coef = basis.panel[basis.places[d]], fit.coef[d]
+            for i in range(count):
+                own[i] -= coef * vector[i]
+        for other in range(j + 1):
+            earlier = fit.products[j, other] if start else 0.0
+            fit.products[j, other] = earlier + dot(own, residuals[other, start:], count)
 
 
 @leaf
-def _orthonormalise(
-    X: Floats, centre: Floats, inverse: Floats, intercept: int, first: int, room: _Room
-) -> None:
-    """From an equation's least-squares factors, fill its rows of `basis` and `back`."""
-    (n, k), basis, chosen = X.shape, room.basis, room.chosen
-    for c in range(k):
-        own = basis[first + c]
-        for i in range(n):
-            own[i] = X[i, c] - centre[c]
-    for d in range(k - 1, -1, -1):
-        own = basis[first + d]
-        for i in range(n):
-            own[i] *= inverse[d, d]
-        for c in range(d):
-            _add_multiple(own, inverse[d, c], basis[first + c])
-        for c in range(k):
-            room.back[chosen[first + c], d] = inverse[d, c]
-        if intercept >= 0:
-            room.back[chosen[first + intercept], d] -= dot(centre, inverse[d], k)
+def _covariance(basis: Basis, products: Floats, n: int, geomean: bool, sigma: Floats) -> None:
+    starts = basis.starts
+    for j in range(len(sigma)):
+        if products[j, j] <= EXACT_FIT * (basis.gram[j, j] + n * basis.centres[2, j] ** 2):
+            for i in range(len(sigma)):
+                products[max(i, j), min(i, j)] = 0.0
+    for j in range(len(sigma)):
+        for i in range(j + 1):
+            left = (n - starts[i + 1] + starts[i]) * (n - starts[j + 1] + starts[j])
+            sigma[i, j] = sigma[j, i] = products[j, i] / (math.sqrt(left) if geomean else n)
 
 
-@leaf
-def _add_multiple(target: Floats, multiple: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += multiple * source[i]
-
-
-@merged
-def _fit_equations(X: Floats, Y: Floats, system: System, out: Estimates, room: _Room) -> int:
-    """Least squares on each equation's free columns."""
-    n, y, chosen = len(X), room.line, room.chosen
-    for j in range(Y.shape[1]):
-        first, k = room.starts[j], room.starts[j + 1] - room.starts[j]
-        own, coef, space = np.empty((n, k)), np.empty(k), workspace(n, k)
-        for i in range(n):
-            y[i] = Y[i, j]
-            for c in range(k):
-                own[i, c] = X[i, system.columns[chosen[first + c]]]
-        solution = fit_into(own, y, y[:0], space, coef, out.residuals[j])
-        for c in range(k):
-            out.coef[chosen[first + c]] = coef[c]
-        if solution.status or solution.rank < k:
-            return BAD_VALUES if solution.status else COLLINEAR
-        if solution.rss <= EXACT_FIT * dot(y, y, n):
-            for i in range(n):
-                out.residuals[j, i] = 0.0
-        _orthonormalise(own, space.centre, space.inverse, solution.intercept, first, room)
-    return OK
-
-
-@leaf
-def _covariance(residuals: Floats, starts: NDArray[np.int64], geomean: bool, sigma: Floats) -> None:
-    m, n = residuals.shape
-    for i in range(m):
-        for j in range(i + 1):
-            divisor = (
-                math.sqrt((n - starts[i + 1] + starts[i]) * (n - starts[j + 1] + starts[j])) if geomean else n
-            )
-            sigma[i, j] = sigma[j, i] = dot(residuals[i], residuals[j], n) / divisor
-
-
-@leaf
-def _gls_step(out: Estimates, room: _Room) -> int:
-    """Correct the residuals under the Σ in `room.factor`, and set `shift` and `spread`."""
-    starts, _, basis, _, shift, spread, normal, factor, precision, line = room
-    (m, n), q = out.residuals.shape, starts[-1]
+@leaf_reduction
+def _gls_step(basis: Basis, fit: _Solution) -> int:
+    """Move from least squares to GLS under the Σ in `fit.factor`: solve [σⁱʲ Zᵢ′Zⱼ] δ = [Σⱼ σⁱʲ Zᵢ′eⱼ]."""
+    starts, places, gram, (coef, root, normal, line, _, factor, precision) = (
+        basis.starts,
+        basis.places,
+        basis.gram,
+        fit,
+    )
+    m, q = len(factor), starts[-1]
     if cholesky(factor, m, GRAM_TOLERANCE) < m:
         return SINGULAR
     cholesky_inverse(factor, m, precision)
-    line.fill(1.0)
-    add_gram(basis, q, n, line, normal)
     for j in range(m):
-        line.fill(0.0)
-        for i in range(m):
-            _add_multiple(line, precision[j, i], out.residuals[i])
         for a in range(starts[j], starts[j + 1]):
-            shift[a] = dot(basis[a], line, n)
-            for i in range(j + 1):
+            line[a] = 0.0
+            for i in range(m):
+                with_residuals = gram[places[a], i]
                 for b in range(starts[i], starts[i + 1]):
-                    normal[a, b] *= precision[j, i]
-    if cholesky(normal, q, GRAM_TOLERANCE) < q:
+                    cross = product(gram, places[a], places[b])
+                    with_residuals -= cross * coef[b]
+                    root[a, b] = precision[j, i] * cross
+                line[a] += precision[j, i] * with_residuals
+    if cholesky(root, q, GRAM_TOLERANCE) < q:
         return SINGULAR
-    cholesky_solve(normal, q, shift)
-    cholesky_inverse(normal, q, spread)
-    for j in range(m):
-        for a in range(starts[j], starts[j + 1]):
-            _add_multiple(out.residuals[j], -shift[a], basis[a])
+    invert_lower(root, q, normal)
+    for a in range(q):
+        along = dot(normal[a], line, a + 1)
+        for b in range(q):
+            coef[b] += normal[a, b] * along
+            root[b, a] = normal[a, b]
     return OK
 
 
 @leaf
-def _to_coefficients(edges: NDArray[np.int64], out: Estimates, room: _Room) -> None:
-    starts, back = room.starts, room.back
-    for j in range(len(edges) - 1):
-        for a in range(edges[j], edges[j + 1]):
-            line = room.normal[0, : starts[j + 1]]
-            line.fill(0.0)
-            for d in range(starts[j + 1] - starts[j]):
-                out.coef[a] += back[a, d] * room.shift[starts[j] + d]
-                _add_multiple(line, back[a, d], room.spread[starts[j] + d])
-            for i in range(j + 1):
-                own = line[starts[i] : starts[i + 1]]
-                for b in range(edges[i], edges[i + 1]):
-                    out.vcov[a, b] = out.vcov[b, a] = dot(back[b], own, len(own))
+def _separate_root(basis: Basis, fit: _Solution) -> None:
+    """Each equation's own least-squares covariance, under the variances in `fit.factor`."""
+    starts = basis.starts
+    for j in range(len(starts) - 1):
+        for a in range(starts[j], starts[j + 1]):
+            fit.root[a].fill(0.0)
+            for b in range(starts[j], starts[j + 1]):
+                fit.root[a, b] = math.sqrt(fit.factor[j, j]) * basis.inverses[b, a - starts[j]]
 
 
 @leaf
-def _drop_insignificant(system: System, out: Estimates, starts: NDArray[np.int64]) -> bool:
-    dropped = False
+def _publish(basis: Basis, mode: int, fit: _Solution, coef: Floats, vcov: Floats) -> None:
+    q, chosen, root = basis.starts[-1], basis.chosen, fit.root
+    for a in range(q):
+        root[a, q] = fit.coef[a]
+    to_original(basis, mode, root, q + 1)
+    for a in range(len(coef) if q < len(coef) else 0):
+        vcov[a].fill(0.0)
+    for a in range(q):
+        coef[chosen[a]] = root[a, q]
+        for b in range(a + 1):
+            vcov[chosen[a], chosen[b]] = vcov[chosen[b], chosen[a]] = dot(root[a], root[b], q)
+    for j in range(len(basis.starts) - 1):
+        if basis.intercepts[j] >= 0:
+            coef[chosen[basis.starts[j] + basis.intercepts[j]]] += basis.centres[2, j]
+
+
+@leaf
+def _drop_insignificant(
+    critical: Floats, basis: Basis, coef: Floats, vcov: Floats, free: NDArray[np.bool_]
+) -> bool:
+    dropped, starts = False, basis.starts
     for j in range(len(starts) - 1):
-        critical = system.critical[starts[j + 1] - starts[j]]
-        for a in range(system.edges[j], system.edges[j + 1]):
-            if out.free[a] and abs(out.coef[a]) < critical * math.sqrt(out.vcov[a, a]):
-                out.free[a], dropped = False, True
+        for a in basis.chosen[starts[j] : starts[j + 1]]:
+            if abs(coef[a]) < critical[starts[j + 1] - starts[j]] * math.sqrt(vcov[a, a]):
+                free[a], dropped = False, True
     return dropped
 
 
 @merged
-def _fit_system(X: Floats, Y: Floats, system: System, out: Estimates, room: _Room) -> int:
-    (n, m), starts = Y.shape, room.starts
+def _fit_system(
+    X: Floats, Y: Floats, system: System, basis: Basis, fit: _Solution, out: Estimates, r: int
+) -> int:
+    (n, m), free, coef, sigma = Y.shape, out.free[r], out.coef[r], out.sigma[r]
     for done in range(system.rounds + 1):
-        _choose(system, out, room)
-        status = _fit_equations(X, Y, system, out, room)
+        coef.fill(0.0)
+        status, mode = build_basis(X, Y, system.columns, system.edges, free, basis, coef)
         if status != OK:
             return status
-        if done == 0 or not system.fgls:  # a later round of GLS goes on from the last Σ
-            _covariance(out.residuals, starts, system.geomean, out.sigma)
-        for j in range(m):
-            for i in range(m):
-                room.factor[j, i] = out.sigma_used[j, i] = out.sigma[j, i]
-            for a in range(starts[j], starts[j + 1]):
-                room.spread[a, a] = out.sigma[j, j]
-        if system.fgls:
-            if _gls_step(out, room) != OK:
-                return SINGULAR
-            _covariance(out.residuals, starts, system.geomean, out.sigma)
-        _to_coefficients(system.edges, out, room)
-        if done == system.rounds or not _drop_insignificant(system, out, starts):
+        _least_squares(basis, fit)
+        # A later round of GLS goes on from the last Σ, and needs no least-squares residuals.
+        for step in range(1 if done and system.fgls else 0, 2):
+            if step == 1:
+                for j in range(m):
+                    for i in range(m):
+                        fit.factor[j, i] = out.sigma_used[r, j, i] = sigma[j, i]
+                if not system.fgls:
+                    _separate_root(basis, fit)
+                    break
+                if _gls_step(basis, fit) != OK:
+                    return SINGULAR
+            for start in range(0, n, PANEL_ROWS):
+                count = min(n - start, PANEL_ROWS)
+                if n > PANEL_ROWS:
+                    load_rows(X, Y, basis, mode, start, count)
+                _subtract_fit(basis, fit, start, count, out.residuals[r])
+            _covariance(basis, fit.products, n, system.geomean, sigma)
+        _publish(basis, mode, fit, coef, out.vcov[r])
+        if done == system.rounds or not _drop_insignificant(system.critical, basis, coef, out.vcov[r], free):
             break
-    _covariance(out.residuals, starts, np.bool_(False), room.factor)
-    cholesky(room.factor, m, GRAM_TOLERANCE)
-    out.loglik[0] = -0.5 * n * m * (math.log(2 * math.pi) + 1)
+    cholesky(fit.products, m, GRAM_TOLERANCE)
+    out.loglik[r] = -0.5 * n * m * (math.log(2 * math.pi / n) + 1)
     for j in range(m):
-        out.loglik[0] -= n * np.log(room.factor[j, j])
+        out.loglik[r] -= n * np.log(fit.products[j, j])
     return OK
 
 
-@kernel
-def fit_systems(
-    X: Floats, Y: Floats, system: System, block: Estimates, status: NDArray[np.int64], start: int, stop: int
+@leaf
+def _fit_range(
+    X: Floats, Y: Floats, system: System, basis: Basis, fit: _Solution, out: Estimates, start: int, stop: int
 ) -> None:
-    """Fit data sets `start:stop` of X and Y, either of which may hold just one for all.
-
-    The arrays of `block` have a leading axis of data sets.
-    """
-    free, coef, vcov, residuals, sigma, sigma_used, loglik = block
-    (_, n, m), size = Y.shape, free.shape[1]
-    room = _Room(
-        np.zeros(m + 1, np.int64),
-        np.zeros(size, np.int64),
-        np.empty((size, n)),
-        np.empty((size, size)),
-        np.empty(size),
-        np.empty((size, size)),
-        np.empty((size, size)),
-        np.empty((m, m)),
-        np.empty((m, m)),
-        np.empty(n),
-    )
     for r in range(start, stop):
-        out = Estimates(free[r], coef[r], vcov[r], residuals[r], sigma[r], sigma_used[r], loglik[r])
-        status[r] = _fit_system(row(X, r), row(Y, r), system, out, room)
+        out.status[r] = _fit_system(X[row_index(X, r)], Y[row_index(Y, r)], system, basis, fit, out, r)
+
+
+@kernel
+def fit_systems(X: Floats, Y: Floats, system: System, out: Estimates, start: int, stop: int) -> None:
+    """Fit data sets `start:stop` of X and Y, either of which may hold just one for all."""
+    (_, n, m), size = Y.shape, len(system.columns)
+    basis = new_basis(n, X.shape[2], size, m, len(system.critical) - 1)
+    large, small = np.empty((2 * size + 2, size + 1)), np.empty((3, m, m))
+    fit = _Solution(large[-1], large[:size], large[size:], large[-2], small[0], small[1], small[2])
+    _fit_range(X, Y, system, basis, fit, out, start, stop)

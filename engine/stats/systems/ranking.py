@@ -75,7 +75,7 @@ def insert(models: Floats, entry: Floats, floor: float) -> None:
 
 @leaf_inline
 def record(ranking: Ranking, which: int, entry: Floats, inclusion: Floats) -> None:
-    """List a model, and add its weight to its free candidates. Criteria's weights follow the running minimum."""
+    """List a model, and add its weight to its free candidates. AIC and SIC count from the lowest."""
     value, criterion = entry[VALUE], ranking.floors[which] > 0
     if criterion and value < ranking.lowest[which]:
         shrink = math.exp((value - ranking.lowest[which]) / 2)

@@ -13,12 +13,12 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, stream_keys
 from mcstudy.stats.arrays import Floats, as_block, as_floats, one_of, require
 from mcstudy.stats.regression.inputs import check_alignment
+from mcstudy.stats.systems.design import labels_of
 from mcstudy.stats.systems.planning import places, search_plan
 from mcstudy.stats.systems.ranking import new_found
 from mcstudy.stats.systems.scoring import METRICS
 from mcstudy.stats.systems.significance import require_count
 from mcstudy.stats.systems.stages import BAD_VALUES, SMALL_POOL, Plan, new_memory, search_block
-from mcstudy.stats.systems.tables import labels_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -168,13 +168,11 @@ def _explain(status: int, plan: Plan, X: Floats, Y: Floats) -> None:
     if status == BAD_VALUES:
         require("X", X, np.isfinite(X), "finite")
         require("Y", Y, np.isfinite(Y), "finite")
-        raise ValueError(
-            "the values in a column of X or Y pass 1e60, or all lie within 1e-60 of 0: rescale it"
-        )
+        raise ValueError("a column of X or Y is beyond 1e60, or all within 1e-60 of 0: rescale it")
     if status == SMALL_POOL:
         raise ValueError("a stage's pool has fewer candidates than one of its sizes: raise pools or best")
     raise ValueError(
-        f"every fit for some target is singular. A model needs as many training rows (there are {plan.train}) as "
-        "regressors plus equations, regressors that are not collinear, and responses that are neither fitted "
-        "exactly nor linearly dependent"
+        "every fit for some target is singular. A model needs as many training rows "
+        f"(there are {plan.train}) as regressors plus equations, regressors that are not collinear, "
+        "and responses that are neither fitted exactly nor linearly dependent"
     )

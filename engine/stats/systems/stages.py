@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, aligned_zeros
 from mcstudy.random.philox import fill_permutation
-from mcstudy.stats.arrays import Floats
+from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.systems.candidate import Fit, fit_candidate, new_fit
 from mcstudy.stats.systems.folds import Folds, fill_folds, new_folds
 from mcstudy.stats.systems.merging import merged
@@ -262,6 +262,6 @@ def search_block(
         for split in range(plan.splits if len(keys) else 0):
             fill_permutation(keys[r], split, room.orders[split])
         found.status[r] = BAD_VALUES
-        if _load(X[min(r, len(X) - 1)], Y[min(r, len(Y) - 1)], plan, room.data):
+        if _load(X[row_index(X, r)], Y[row_index(Y, r)], plan, room.data):
             fill_folds(folds, room.data, room.orders)
             found.status[r] = _search_stages(plan, room, folds, fit, ranking, found, r)

@@ -33,6 +33,8 @@ def fit(**changes):
 def test_prediction_uses_the_training_scalings_and_effects():
     got, rows = fit(), [50, 3, 3, 17]
     assert_allclose(got.predict(X[rows], units[rows], parametric=P[rows]), got.fitted[rows], atol=1e-12)
+    many = np.arange(5001) % 61
+    assert_allclose(got.predict(X[many], units[many], parametric=P[many]), got.fitted[many], atol=1e-12)
     assert got.predict() is got.fitted
     assert got.predict(X[:0], units[:0], parametric=P[:0]).shape == (0,)
     H, top = features(got.weights, [X], [[3, 2]], P, "tanh")

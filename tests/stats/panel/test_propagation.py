@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from mcstudy.stats import Convolution, Penalty, Training, panel_net
 from mcstudy.stats.panel.batches import batch_gradient, draw_masks, new_batches
 from mcstudy.stats.panel.inference import linearise
-from mcstudy.stats.panel.propagation import evaluate, new_panel
+from mcstudy.stats.panel.propagation import evaluate
+from mcstudy.stats.panel.tiles import new_panel
 
 # The columns of X for each stack, the widths, the convolutions, and the windows that they should make.
 ARCHITECTURES = {

@@ -126,3 +126,32 @@ X, Y = draw(5)
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         sur(**{"X": X, "Y": Y, **arguments})
+
+
+@pytest.mark.parametrize("n", [41, 1301])
+def test_ill_conditioned_regressors_give_the_fit_of_a_good_basis(n):
+    X, Y = draw(6, n)
+    mixing = np.array([[1, 3, 0, 5], [0, 1, 1, 1], [0, 0, 1e-5, 0], [0, 0, 0, 1e-4]])
+    plain, mixed = sur([X, X[:, :2], X[:, 1:]], Y), sur([X @ mixing, X[:, :2], X[:, 1:]], Y)
+    back = scipy.linalg.block_diag(np.linalg.inv(mixing), np.eye(5))
+    assert_allclose(mixed.coef, back @ plain.coef, rtol=1e-8)
+    assert_allclose(mixed.se, np.sqrt(np.diag(back @ plain.vcov @ back.T)), rtol=1e-8)
+    assert_allclose(mixed.residuals, plain.residuals, atol=1e-9)
+    assert_allclose(plain.residuals, Y - plain.predict([X, X[:, :2], X[:, 1:]]), atol=1e-12)
+    assert_allclose(plain.resid_cov, plain.residuals.T @ plain.residuals / n)
+
+
+def test_longley_equals_r():
+    (case,) = (each.values[0] for each in cases("linear", "lm") if each.id == "longley")
+    frame = table(case)
+    fit = sur(case["params"]["formula"], frame, divisor="geomean")
+    assert_matches(case, "coef", fit.coef)
+    assert_matches(case, "se", fit.se)
+
+
+def test_collinearity_is_found_behind_ill_conditioned_columns():
+    for seed in range(20):
+        X, Y = draw(seed)
+        near = X[:, 1] + 1e-4 * X[:, 2]
+        with pytest.raises(ValueError, match="'x2' is zero or collinear"):
+            sur(np.c_[X[:, 1], near, 1e4 * (near - X[:, 1])], Y)

@@ -1,0 +1,135 @@
+"""One data set's fit: its checks, its training and the fields of its result."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.panel.batches import new_batches
+from mcstudy.stats.panel.propagation import forward, mse_gradient
+from mcstudy.stats.panel.result import Settings
+from mcstudy.stats.panel.samples import (
+    DIVERGED,
+    NOT_IDENTIFIED,
+    DataSetError,
+    Sample,
+    known_codes,
+    unit_codes,
+)
+from mcstudy.stats.panel.tiles import Panel, column_scaling, new_panel, score, within
+from mcstudy.stats.panel.top_layer import new_top_solver
+from mcstudy.stats.panel.training import CONVERGED, RUNNING, Rules, State, Validation, new_state, train
+from mcstudy.stats.regression.core import ALIAS_TOLERANCE
+
+_PRODUCTS_BETWEEN_PAUSES = 10**9  # a fraction of a second, after which Ctrl-C is heard
+
+
+def fit_one(
+    settings: Settings, sample: Sample, held_out: Sample | None, weights: Floats, key: np.uint64, cold: bool
+) -> dict[str, Any]:
+    network, options, schema = settings.layout.network, settings.training, settings.schema
+    schema.require_finite(sample)
+    codes, labels = unit_codes(sample.units)
+    if len(labels) == len(codes):
+        raise DataSetError(
+            "every unit has one row, so the fixed effects leave nothing to fit", NOT_IDENTIFIED
+        )
+    scaling = column_scaling(sample.inputs)
+    if not np.isfinite(scaling).all() or np.abs(sample.y).max() > 1e150:
+        raise DataSetError("the squares of the data overflow: rescale values beyond 1e150")
+    linear = _within_estimate(settings, sample, scaling, codes)
+    if cold and options.start_within:
+        # From a random β the network first learns to make up for it, and stays in a minimum that biases β.
+        weights[settings.layout.linear] = linear
+    panel = new_panel(network, sample.inputs, scaling, sample.y, codes)
+    validation = None
+    if held_out is not None and (stopping := settings.early_stopping):
+        schema.require_finite(held_out, "early_stopping.")
+        known = known_codes(held_out.units, labels, "validate on other rows of the training units")
+        rows = new_panel(network, held_out.inputs, scaling, held_out.y, known)
+        validation = Validation(rows, int(stopping.every), int(stopping.patience))
+    state = _train(settings, panel, weights, key, validation)
+    progress = state.progress[0]
+    epochs, best_epoch = int(progress["evaluations"]) - 1, int(progress["best_epoch"])
+    _require_stable(state, panel, epochs, cold)
+
+    weights = state.best if options.return_best else state.weights
+    forward(network.layers, network.activation, weights, panel.tiles)
+    mse = score(panel, state.effects, state.counts)
+    mse_gradient(network, weights, panel.tiles, panel.residuals, len(codes), state.deltas, state.gradient)
+    gains = -np.diff(state.mse[: epochs + 1])
+    return {
+        "coef": weights[settings.layout.linear] / scaling[1, sum(settings.layout.columns) :],
+        "fitted": sample.y - panel.residuals[: len(codes)],
+        "effects": state.effects[codes],
+        "weights": weights,
+        "gradient": state.gradient + 2 * network.penalties * weights,
+        "mse": mse,
+        "loss": float(state.loss[best_epoch if options.return_best else epochs]),
+        "validation_mse": np.nan if validation is None else float(progress["validation_mse"]),
+        "final_improvement": float(gains[gains > 0][-1]) if (gains > 0).any() else 0.0,
+        "mse_history": state.mse[: epochs + 1].copy(),
+        "loss_history": state.loss[: epochs + 1].copy(),
+        "epochs": epochs,
+        "best_epoch": best_epoch,
+        "converged": bool(progress["status"] == CONVERGED),
+        "status": 0,
+        "scaling": scaling,
+    }
+
+
+def _train(
+    settings: Settings, panel: Panel, weights: Floats, key: np.uint64, validation: Validation | None
+) -> State:
+    network, options, dropout, n = settings.layout.network, settings.training, settings.dropout, len(panel.y)
+    rules = Rules(*(type(default)(getattr(options, name)) for name, default in Rules._field_defaults.items()))
+    state, batches, solver = new_state(network, panel, rules, weights, key), None, None
+    if settings.in_batches(n):
+        batches = new_batches(
+            network, n, int(options.batch_size or n), float(dropout.keep_hidden), float(dropout.keep_inputs)
+        )
+    if options.ols_every:
+        solver = new_top_solver(network, panel, int(options.ols_every))
+    progress, until, report = state.progress[0], 0, options.report_every
+    while progress["status"] == RUNNING:
+        until += max(1, _PRODUCTS_BETWEEN_PAUSES // (n * (len(weights) + 100)))
+        if report:
+            until = min(until, (max(int(progress["evaluations"]) - 1, 0) // report + 1) * report)
+        train(network, panel, rules, state, int(until), batches, solver, validation)
+        epoch = progress["evaluations"] - 1
+        if report and (epoch % report == 0 or progress["status"] != RUNNING):
+            best = "" if validation is None else f", best validation mse {progress['validation_mse']:.6g}"
+            fit = f"loss {state.loss[epoch]:.6g}, mse {state.mse[epoch]:.6g}"
+            print(f"epoch {epoch}: {fit}, rate {progress['rate']:.3g}{best}")
+    return state
+
+
+def _within_estimate(settings: Settings, sample: Sample, scaling: Floats, codes: NDArray[np.int64]) -> Floats:
+    """The standardised β that minimises the loss without a network. Raises if it is not unique."""
+    layout, n = settings.layout, len(codes)
+    first, q = sum(layout.columns), layout.parametric
+    if q == 0:
+        return np.empty(0)
+    P = (sample.inputs[:, first:] - scaling[0, first:]) / scaling[1, first:]
+    ridge = np.eye(q, q + 1) * np.sqrt(n * layout.network.penalties[layout.linear, None])
+    R = np.linalg.qr(np.vstack([within(np.column_stack([P, sample.y]), codes), ridge]), mode="r")
+    aliased = np.abs(np.diagonal(R)[:q]) < ALIAS_TOLERANCE * np.sqrt(n)
+    if aliased.any():
+        name = settings.schema.parametric_names[aliased.argmax()]
+        absorber = "fixed effects" if settings.schema.has_units else "intercept, which is always fitted,"
+        message = f"parametric column {name!r} is collinear with the {absorber} and earlier columns"
+        raise DataSetError(f"{message}: drop it or penalise it", NOT_IDENTIFIED)
+    return np.linalg.solve(R[:q, :q], R[:q, q])
+
+
+def _require_stable(state: State, panel: Panel, epochs: int, cold: bool) -> None:
+    """A rising loss also trips the stopping rule, and must not pass for convergence."""
+    first, last, progress = state.loss[0], state.loss[epochs], state.progress[0]
+    never_fell = cold and progress["status"] == CONVERGED and progress["lowest_epoch"] == 0 and last > first
+    if never_fell or not np.isfinite(last) or (last > 2 * first and last > 2 * np.var(panel.y)):
+        raise DataSetError(
+            f"training diverged: the loss went from {first:.4g} to {last:.4g} by epoch {epochs}; "
+            "lower Training.learning_rate, or rescale y",
+            DIVERGED,
+        )

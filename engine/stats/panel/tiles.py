@@ -1,0 +1,134 @@
+"""A panel's rows as the kernels hold them, and their units' means.
+
+Rows are cut into tiles of shape (nodes, width), small enough for the cache. A node's values for successive
+rows are adjacent, so every loop vectorizes over rows however narrow the layers are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from mcstudy.numeric.jit import kernel, leaf, leaf_reduction
+from mcstudy.numeric.lanes import LANES, aligned_zeros
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.panel.layout import Network
+
+STRIP = 2 * LANES  # a tile's width is a multiple of this
+_MOST_STRIPS = 15
+
+
+class Panel(NamedTuple):
+    """Rows ready for the kernels. Row i is column `i % width` of tile `i // width`."""
+
+    tiles: Floats  # (tiles, nodes, width); the last node is f
+    y: Floats
+    units: NDArray[np.int64]  # codes from 0
+    residuals: Floats  # as many as the tiles have columns, with zeros after the last row
+
+
+@register_jitable
+def new_tiles(network: Network, rows: int) -> Floats:
+    strips = -(-max(rows, 1) // STRIP)
+    count = -(-strips // _MOST_STRIPS)
+    # An odd number of strips spreads the nodes over the cache's sets.
+    width = (-(-strips // count) | (count > 1)) * STRIP
+    return aligned_zeros((-(-max(rows, 1) // width), int(network.layers[-1]["target"]) + 1, width))
+
+
+@register_jitable
+def new_panel(
+    network: Network, inputs: Floats, scaling: Floats, y: Floats, units: NDArray[np.int64]
+) -> Panel:
+    """`inputs` is [X..., P], and `scaling` holds its columns' centres and scales in two rows."""
+    tiles = new_tiles(network, len(inputs))
+    fill_tiles(tiles, network.column_nodes, inputs, scaling)
+    return Panel(tiles, y.copy(), units.copy(), np.zeros(len(tiles) * tiles.shape[2]))
+
+
+@leaf
+def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats) -> None:
+    width = tiles.shape[2]
+    for t in range(len(tiles)):
+        for j in range(len(nodes)):
+            node, centre, factor = nodes[j], scaling[0, j], 1 / scaling[1, j]
+            for i in range(min(width, len(inputs) - t * width)):
+                tiles[t, node, i] = (inputs[t * width + i, j] - centre) * factor
+
+
+@kernel
+def column_scaling(inputs: Floats) -> Floats:
+    """Means and standard deviations, in two rows. A constant column gets scale 1 and becomes exactly 0."""
+    n, columns = inputs.shape
+    scaling = np.zeros((2, columns))
+    for i in range(n):
+        for j in range(columns):
+            scaling[0, j] += inputs[i, j] - inputs[0, j]
+    for j in range(columns):
+        scaling[0, j] = inputs[0, j] + scaling[0, j] / n
+    for i in range(n):
+        for j in range(columns):
+            scaling[1, j] += (inputs[i, j] - scaling[0, j]) ** 2
+    for j in range(columns):
+        scaling[1, j] = 1.0 if scaling[1, j] == 0 else np.sqrt(scaling[1, j] / (n - 1))
+    return scaling
+
+
+@leaf
+def unit_means(values: Floats, units: NDArray[np.int64], counts: Floats, means: Floats) -> None:
+    """The mean of `values` in each unit. A run of one unit's rows is summed in a register."""
+    for unit in range(len(means)):
+        means[unit] = 0.0
+    run = 0.0
+    for i in range(len(units)):
+        run += values[i]
+        if i == len(units) - 1 or units[i + 1] != units[i]:
+            means[np.uint64(units[i])] += run
+            run = 0.0
+    for unit in range(len(means)):
+        means[unit] /= counts[unit]
+
+
+@kernel
+def demean(columns: Floats, units: NDArray[np.int64], counts: Floats) -> None:
+    """Subtract the units' means from each row of `columns`."""
+    means = np.empty(len(counts))
+    for j in range(len(columns)):
+        unit_means(columns[j], units, counts, means)
+        for i in range(len(units)):
+            columns[j, i] -= means[np.uint64(units[i])]
+
+
+@leaf_reduction
+def score(panel: Panel, effects: Floats, counts: Floats) -> float:
+    """Set the residuals after `forward`, and return their mean square.
+
+    With the units' `counts`, `effects` is first set to their means of y − f; with an empty array it is held.
+    """
+    tiles, y, units, width = panel.tiles, panel.y, panel.units, panel.tiles.shape[2]
+    residuals, squares = panel.residuals, 0.0
+    for t in range(len(tiles)):
+        for i in range(min(width, len(y) - t * width)):
+            at = np.uint64(t * width + i)
+            residuals[at] = y[at] - tiles[t, -1, i]
+    if len(counts):
+        unit_means(residuals, units, counts, effects)
+    for i in range(len(y)):
+        residuals[i] -= effects[np.uint64(units[i])]
+        squares += residuals[i] ** 2
+    for i in range(len(y), len(residuals)):
+        residuals[i] = 0.0
+    return squares / len(y)
+
+
+def by_row(tiles: Floats, n: int) -> Floats:
+    """Tiles as an (n, nodes) matrix."""
+    return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)[:, :n].T
+
+
+def within(matrix: Floats, units: NDArray[np.int64]) -> Floats:
+    """Each column less its units' means."""
+    columns = np.array(matrix.T, order="C")
+    demean(columns, units, np.bincount(units).astype(np.float64))
+    return columns.T

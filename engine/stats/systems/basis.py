@@ -1,0 +1,203 @@
+"""A well-conditioned basis for each equation's free regressors, and the bases' cross products.
+
+The basis is the regressors themselves, centred if the equation has an intercept. If that is ill-conditioned,
+its Cholesky factor orthonormalises it and the products are taken again, which is as accurate as QR up to
+the point where columns count as collinear (CholeskyQR2).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline
+from mcstudy.numeric.lanes import aligned_zeros
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, load_panel
+from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
+from mcstudy.stats.systems.merging import merged
+
+Integers = NDArray[np.int64]
+
+OK, BAD_VALUES, COLLINEAR, SINGULAR = range(4)
+_MAX_INFLATION = 1e3  # of a variance; it multiplies the cross products' rounding error
+# How the panel's rows come from X: its own columns, a centred copy for each equation, or an orthonormal one.
+_DIRECT, _COPIED, _ROTATED = range(3)
+
+
+class Basis(NamedTuple):
+    """Each free coefficient has a coordinate. A panel has the m responses, then the basis vectors."""
+
+    starts: Integers  # equation j has coordinates starts[j]:starts[j + 1]
+    intercepts: Integers  # each equation's place for a column of ones, or −1
+    chosen: Integers  # each coordinate's coefficient,
+    sources: Integers  # its column of X,
+    places: Integers  # and its row of the panel
+    centres: Floats  # (3, ·): by coordinate, by column of X, and by response
+    rotation: Floats  # row d: basis vector d, in terms of its equation's centred columns
+    inverses: Floats  # the same shape: L⁻¹, where LL′ is an equation's Gram matrix
+    gram: Floats  # the panel's, lower triangle
+    panel: Floats
+    raw: Floats  # X's columns, and then a row of ones
+    square: Floats
+
+
+@kernel
+def new_basis(n: int, columns: int, size: int, m: int, widest: int) -> Basis:
+    """For `size` coefficients on X's `columns`, with at most `widest` in one of the m equations."""
+    integers, rows = np.zeros((5, max(size, m) + 1), np.int64), m + max(size, columns)
+    panels = aligned_zeros((rows + columns + 1, min(-(-n // 8) * 8, PANEL_ROWS)))
+    panels[-1] = 1.0
+    squares = np.empty((2 * size + widest, widest))
+    return Basis(
+        integers[0, : m + 1],
+        integers[1],
+        integers[2],
+        integers[3],
+        integers[4],
+        np.zeros((3, rows)),
+        squares[:size],
+        squares[size : 2 * size],
+        np.empty((rows, rows)),
+        panels[:rows],
+        panels[rows:],
+        squares[2 * size :],
+    )
+
+
+@leaf_inline
+def _all_ones(X: Floats, column: int) -> bool:
+    for i in range(len(X)):  # noqa: SIM110
+        if X[i, column] != 1.0:
+            return False
+    return True
+
+
+@leaf
+def _choose(
+    X: Floats, Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool_], basis: Basis
+) -> int:
+    """Number the free coefficients and centre on the first row. Returns how to fill the panel."""
+    count = 0
+    m, centres = len(edges) - 1, basis.centres
+    for j in range(m):
+        first, intercept = count, -1
+        for a in range(edges[j], edges[j + 1]):
+            if free[a]:
+                basis.chosen[count], basis.sources[count], basis.places[count] = a, columns[a], m + columns[a]
+                if intercept < 0 and _all_ones(X, columns[a]):
+                    intercept = count - first
+                count += 1
+        basis.starts[j + 1], basis.intercepts[j] = count, intercept
+        centres[2, j] = Y[0, j] if intercept >= 0 else 0.0
+        for d in range(first, count):
+            centres[0, d] = X[0, basis.sources[d]] if 0 <= intercept != d - first else 0.0
+            centres[1, basis.sources[d]] = centres[0, d]
+    for d in range(count):
+        if centres[0, d] != centres[1, basis.sources[d]]:  # equations share a column, but not its centre
+            return _COPIED
+    return _DIRECT
+
+
+@leaf
+def load_rows(X: Floats, Y: Floats, basis: Basis, mode: int, start: int, count: int) -> None:
+    m, panel, starts = Y.shape[1], basis.panel, basis.starts
+    load_panel(Y, start, count, basis.centres[2], panel)
+    load_panel(X, start, count, basis.centres[1], panel[m:] if mode == _DIRECT else basis.raw)
+    for j in range(0 if mode == _DIRECT else m):
+        for d in range(starts[j], starts[j + 1]):
+            vector = panel[m + d]
+            vector.fill(0.0)
+            for c in range(starts[j] if mode == _ROTATED else d, d + 1):
+                column, centre = basis.raw[basis.sources[c]], basis.centres[0, c]
+                factor = basis.rotation[d, c - starts[j]] if mode == _ROTATED else 1.0
+                for i in range(count):
+                    vector[i] += factor * (column[i] - centre)
+
+
+@leaf_inline
+def product(gram: Floats, a: int, b: int) -> float:
+    return gram[np.uint64(max(a, b)), np.uint64(min(a, b))]
+
+
+@leaf
+def _factor(basis: Basis, rotated: bool, coef: Floats) -> tuple[int, bool]:
+    """Fill `inverses`. Returns a status, with NaN in `coef` for a collinear column, and whether it is accurate."""
+    starts, places, square, accurate = basis.starts, basis.places, basis.square, True
+    for j in range(len(starts) - 1):
+        first, k = starts[j], starts[j + 1] - starts[j]
+        if not basis.gram[j, j] < 1e280 or 0 < basis.gram[j, j] < 1e-280:
+            return BAD_VALUES, False
+        for a in range(k):
+            for b in range(a + 1):
+                square[a, b] = product(basis.gram, places[first + a], places[first + b])
+            if not square[a, a] < 1e280 or 0 < square[a, a] < 1e-280:
+                return BAD_VALUES, False
+        cholesky(square, k, GRAM_TOLERANCE)
+        inverse = basis.inverses[first:]
+        invert_lower(square, k, inverse)
+        for a in range(k):
+            if square[a, a] <= (
+                0.5 if rotated else 0.0
+            ):  # a unit vector that shrank was made of rounding error
+                coef[basis.chosen[first + a]] = np.nan
+                return COLLINEAR, False
+            precision = 0.0
+            for b in range(a, k):
+                precision += inverse[b, a] ** 2
+            accurate &= precision * basis.gram[places[first + a], places[first + a]] < _MAX_INFLATION
+    return OK, accurate
+
+
+@merged
+def build_basis(
+    X: Floats,
+    Y: Floats,
+    columns: Integers,
+    edges: Integers,
+    free: NDArray[np.bool_],
+    basis: Basis,
+    coef: Floats,
+) -> tuple[int, int]:
+    """Returns a status, and the mode for `load_rows`."""
+    (n, m), mode = Y.shape, _choose(X, Y, columns, edges, free, basis)
+    while True:
+        if mode != _DIRECT:
+            basis.centres[1].fill(0.0)
+            for d in range(basis.starts[m]):
+                basis.places[d] = m + d
+        clear(basis.gram)
+        for start in range(0, n, PANEL_ROWS):
+            count = min(n - start, PANEL_ROWS)
+            load_rows(X, Y, basis, mode, start, count)
+            add_gram(
+                basis.panel,
+                m + (X.shape[1] if mode == _DIRECT else basis.starts[m]),
+                count,
+                basis.raw[-1],
+                basis.gram,
+            )
+        status, accurate = _factor(basis, mode == _ROTATED, coef)
+        if status != OK or accurate or mode == _ROTATED:
+            return status, mode
+        mode = _ROTATED
+        for d in range(basis.starts[m]):
+            for c in range(basis.rotation.shape[1]):
+                basis.rotation[d, c] = basis.inverses[d, c]
+
+
+@leaf
+def to_original(basis: Basis, mode: int, matrix: Floats, width: int) -> None:
+    """Turn the rows of `matrix` from coordinates into coefficients of the uncentred columns, in place."""
+    starts = basis.starts
+    for j in range(len(starts) - 1):
+        first, stop = starts[j], starts[j + 1]
+        for c in range(first, stop if mode == _ROTATED else first):
+            for i in range(width):
+                matrix[c, i] *= basis.rotation[c, c - first]
+            for d in range(c + 1, stop):
+                for i in range(width):
+                    matrix[c, i] += basis.rotation[d, c - first] * matrix[d, i]
+        for c in range(first, stop if basis.intercepts[j] >= 0 else first):
+            for i in range(width):
+                matrix[first + basis.intercepts[j], i] -= basis.centres[0, c] * matrix[c, i]
