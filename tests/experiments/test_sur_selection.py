@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 
 import mcstudy
 
-# From an independent implementation, 1,000 replications: AIC, SIC, RMSE, CRPS, by best model and by inclusion.
+# An independent implementation, 1,000 replications: AIC, SIC, RMSE, CRPS, by best model and by inclusion.
 REFERENCE = {
     (30, 0.1): ([0.87, 0.87, 0.87, 0.88], [0.93, 0.93, 1.00, 1.00]),
     (30, 2.0): ([0.34, 0.34, 0.29, 0.29], [0.38, 0.38, 0.38, 0.38]),
@@ -23,5 +24,6 @@ def test_scores_equal_the_reference_within_monte_carlo_error(tmp_path):
 
 
 def test_a_search_with_no_model_is_a_failure(tmp_path):
-    results = mcstudy.run("sur_selection", n=[3], s=[1], replications=3, jobs=1, out=tmp_path / "r")
+    with pytest.warns(match="every replication"):
+        results = mcstudy.run("sur_selection", n=[3], s=[1], replications=3, jobs=1, out=tmp_path / "r")
     assert results.replications["error"].str.contains("no model could be fitted").all()

@@ -122,7 +122,7 @@ def product(gram: Floats, a: int, b: int) -> float:
 
 @leaf
 def _factor(basis: Basis, rotated: bool, coef: Floats) -> tuple[int, bool]:
-    """Fill `inverses`. Returns a status, with NaN in `coef` for a collinear column, and whether it is accurate."""
+    """Fill `inverses`. Returns a status and if they are accurate. A collinear column gets NaN in `coef`."""
     starts, places, square, accurate = basis.starts, basis.places, basis.square, True
     for j in range(len(starts) - 1):
         first, k = starts[j], starts[j + 1] - starts[j]

@@ -50,7 +50,7 @@ def test_covariances_equal_their_formulas(hidden):
 
 
 def test_intervals_cover_in_an_overfitted_network():
-    """About 100 effective weights on 680 rows, where uncorrected sandwiches cover about 85 to 90%."""
+    """About 100 effective weights on 680 rows, where uncorrected sandwiches cover about 90%."""
     rng, count = np.random.default_rng(5), 400
     units, t = np.divmod(np.arange(680), 34)
     X, beta = rng.normal(size=(count, 680, 20)), np.array([0.5, -0.005, 1, 1])
