@@ -22,7 +22,9 @@ def name_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(kind in RUN for kind, _ in BLOCK.findall(page.read_text()))], ids=name_of
+    "page",
+    [page for page in PAGES if any(kind in RUN for kind, _ in BLOCK.findall(page.read_text()))],
+    ids=name_of,
 )
 def test_the_code_runs(page, cli):
     matplotlib.use("Agg")
@@ -47,4 +49,6 @@ def test_links_lead_somewhere(page):
         assert target.exists(), link
         if anchor:
             titles = re.findall(r"^#+ (.*)", BLOCK.sub("", target.read_text()), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], link
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
+                link
+            )

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -106,6 +107,18 @@ def time_plain_study() -> Iterator[Ratio]:
             yield Ratio(f"{name}, {count:,} replications, whole `mcstudy.run` call", whole, peers, target)
 
 
+def time_vectorizing() -> Iterator[Ratio]:
+    """The first study of docs/writing-a-study.md, as written and with `vectorized=True`."""
+    page = (Path(__file__).parents[2] / "docs" / "writing-a-study.md").read_text()
+    plain = page.split("```python\n")[1].split("```")[0]
+    with scratch() as folder:
+        (folder / "plain.py").write_text(plain)
+        (folder / "fast.py").write_text(re.sub(r"(@study.(generate|method))", r"\1(vectorized=True)", plain))
+        slow = seconds_per_replication([folder / "plain.py"], 40_000)
+        fast = seconds_per_replication([folder / "fast.py"], 1_000_000)
+    yield Ratio("the manual's regression study, vectorized, a replication", fast, {"the same, plain": slow})
+
+
 def time_start_up() -> Iterator[Limit]:
     tiny = ("bandwidth", "replications=100")
     fresh_run(*tiny)
@@ -131,6 +144,10 @@ def time_many_scenarios() -> Iterator[Limit]:
             10,
             "s",
         )
+
+    tenfold = fresh_run(TRIVIAL, "n=range(2,102)", "mu=range(1000)", "replications=10")
+    yield Limit("100,000 scenarios × 10 replications, plain", tenfold.seconds, 100, "s")
+    yield Limit("the same, peak memory of a process", tenfold.peak_bytes / 1e9, 1, "GB")
 
 
 def time_two_cores() -> Iterator[Ratio]:

@@ -145,6 +145,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except MemoryError as error:
+        print(f"error: not enough memory ({error or 'an allocation failed'})", file=sys.stderr)
+        return 2
     except (StudyError, OSError) as error:
         print(f"error: {printable(str(error), lines=True)}", file=sys.stderr)
         return 2

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, MutableSequence
 from dataclasses import dataclass
 from typing import Any
 
-from mcstudy.errors import describe, located, user_traceback
+from mcstudy.errors import StudyError, describe, located, user_traceback
 from mcstudy.random import inside_study
 from mcstudy.random.plain import PlainStream
 from mcstudy.run import global_random, timer
@@ -111,7 +111,11 @@ class Caller:
         return value
 
     def failed(self, node: Node, replication: int, error: BaseException) -> Failure:
-        failure = Failure(node.wired.function.name, describe(error))
+        function = node.wired.function
+        is_first_data = function.role in ("setup", "generate") and (replication, self.record[ROWS]) == (0, 1)
+        if is_first_data and isinstance(error, MemoryError):
+            raise StudyError(f"one data set does not fit in memory at {node.values}: {located(error)}")
+        failure = Failure(function.name, describe(error))
         if failure not in self.tracebacks and len(self.tracebacks) < 100:
             self.tracebacks[failure], self.places[failure] = user_traceback(error), located(error)
         return failure

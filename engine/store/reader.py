@@ -2,6 +2,8 @@
 
 import functools
 import json
+import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -91,6 +93,7 @@ class StoredRows:
 
     def frame(self) -> pd.DataFrame:
         """Every row, ordered by cell, seed and replication."""
+        _check_fits(sum(header.rows for header in self.headers.values()), len(self.layout), self.folder)
         schema, tables, cells = schema_of(self.layout), [], []
         for name, header in self.headers.items():
             numbers, _, edges = self._index(header)
@@ -170,6 +173,25 @@ class StoredRows:
             raise StudyError(
                 f"{path} was moved or damaged after it was loaded; load it again ({error})"
             ) from None
+
+
+def _check_fits(rows: int, columns: int, folder: Folder) -> None:
+    needed = 3 * 8 * rows * columns  # as read, as sorted and as a DataFrame
+    if needed > (limit := _memory_limit()):
+        raise StudyError(
+            f"{rows:,} rows need about {needed / 1e9:.1f} GB, and this process may use {limit / 1e9:.1f} GB; "
+            f"summaries and plots stream them, and DuckDB or Polars can query {folder.replications}"
+        )
+
+
+def _memory_limit() -> float:
+    if os.name != "posix":
+        return math.inf
+    import resource
+
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return physical if cap == resource.RLIM_INFINITY else min(cap, physical)
 
 
 def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -111,3 +111,9 @@ def test_the_run_gives_up_on_a_method_that_keeps_killing_workers(cli):
     assert code == 1 and "gave up on killer" in errors and "SIGABRT" in errors
     counts = rows("results/study").groupby("method").agg({"estimate": "count", "error": "count"})
     assert counts.estimate["sturdy"] == 5000 and 0 < counts.error["killer"] < 20
+
+
+def test_a_data_set_that_cannot_fit_is_refused_at_once(cli):
+    study = write_study(UNIFORM.replace("rng.random()", "np.ones(10**15)"))
+    code, _, errors = cli("run", study, "replications=1e9")
+    assert code == 2 and "does not fit in memory" in errors and "study.py, line 11" in errors

@@ -1,5 +1,6 @@
 import json
 import random
+import resource
 import shutil
 import subprocess
 import sys
@@ -129,3 +130,11 @@ def test_coverage_is_set_difference(spans, start, length):
     )
     stored = {r for first, count in spans for r in range(first, first + count)}
     assert [r for gap in missing for r in gap] == sorted(set(range(start, start + length)) - stored)
+
+
+def test_rows_that_cannot_fit_in_memory_are_refused_but_still_summarised(folder, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (10_000, 10_000))
+    results = mcstudy.load(folder)
+    with pytest.raises(StudyError, match="200 rows need about"):
+        _ = results.replications
+    assert set(results.summary()["count"]) == {50}
