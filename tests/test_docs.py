@@ -1,7 +1,8 @@
 """The code in the README and the manual runs.
 
-A block whose first line is `# name.py` or `# name.yaml` is saved under that name. Other `python` blocks of a
-page run in one namespace, and `sh` and `console` blocks run their `mcstudy` commands. `bash` blocks do not run.
+A block whose first line is `# name.py` or `# name.yaml` is saved under that name. Other `python` blocks
+of a page run in one namespace, and `sh` and `console` blocks run their `mcstudy` commands. `bash` blocks
+do not run.
 """
 
 import re

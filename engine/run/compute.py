@@ -3,10 +3,13 @@
 import collections
 import dataclasses
 import json
+import pickle
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from mcstudy.errors import StudyError
 from mcstudy.run import global_random
 from mcstudy.run.calls import SPAN, Caller
 from mcstudy.run.collect import Collected, calls_for, labels_of_failures, with_trouble_apart
@@ -33,6 +36,14 @@ class Computer:
         self._has_targets = program.mentions("target")
         self._scenarios: dict[tuple[int, str], Scenario] = {}
         self._global_generators: frozenset[str] = frozenset()
+        namespaces = [
+            getattr(each.function.python, "__globals__", {}) for each in self.wiring.functions.values()
+        ]
+        namespaces += [vars(sys.modules[name]) for name in program.modules if name in sys.modules]
+        self._own_generators = {
+            name: (generator, pickle.dumps(generator))
+            for name, generator in global_random.own_generators(namespaces).items()
+        }
         if any(each.takes_rng and each.function.vectorized for each in self.wiring.functions.values()):
             import numba  # noqa: F401  (now, so that its global generator is watched from the start)
 
@@ -40,16 +51,25 @@ class Computer:
         """Seeding the global generators for every call is slow, so it starts once one is seen to move."""
         self._global_generators |= task.global_generators
         while True:
-            before = global_random.states()
+            before = global_random.scrambled_states()
             caller = Caller(self.record, task.deaths, task.job.timeout, self._global_generators)
             with caller.active():
                 outcome = self._check(task, caller) if task.check_only else self._spans(task, caller)
+            self._refuse_own_generators()
             moved = {name for name, state in global_random.states().items() if before.get(name) != state}
             if moved <= self._global_generators:
                 outcome.global_generators = self._global_generators
                 return outcome
             self._global_generators |= moved & before.keys()
             self._scenarios.clear()
+
+    def _refuse_own_generators(self) -> None:
+        for name, (generator, state) in self._own_generators.items():
+            if pickle.dumps(generator) != state:
+                raise StudyError(
+                    f"the study draws from its global variable `{name}`, which would repeat the same draws in "
+                    "every worker; give the function an argument named `rng`, and draw from that"
+                )
 
     def _scenario(self, task: Task, caller: Caller, index: int) -> Scenario:
         span, self.record[SPAN] = task.spans[index], index

@@ -64,7 +64,12 @@ class Run:
             if settings.backend.name == "dask":
                 from mcstudy.run.cluster import dask_lanes
 
-                shipment = Shipment(program, {name: inputs.contents(plan.files[name]) for name in plan.paths})
+                # Text that names a file reaches the function unchanged, so a copy would go unused.
+                files = {
+                    name: inputs.contents(file) if name in plan.paths else {}
+                    for name, file in plan.files.items()
+                }
+                shipment = Shipment(program, files)
                 backend = settings.backend
                 lanes = dask_lanes(backend.address, backend.wait, settings.jobs, self._job.identity, shipment)
             else:

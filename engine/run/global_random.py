@@ -4,13 +4,33 @@ import contextlib
 import functools
 import pickle
 import random
+import secrets
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 GLOBAL_GENERATORS = frozenset({"numpy", "python", "numba"})
+GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+def scrambled_states() -> dict[str, Any]:
+    """From a state that no study can return to, so that even seeding a generator shows as a move."""
+    seeder(GLOBAL_GENERATORS if "numba" in sys.modules else GLOBAL_GENERATORS - {"numba"})(
+        secrets.randbits(64), 0
+    )
+    return states()
+
+
+def own_generators(namespaces: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The generators that the study keeps in global variables, by name."""
+    return {
+        name: value
+        for namespace in namespaces
+        for name, value in namespace.items()
+        if isinstance(value, GENERATOR_TYPES) and not isinstance(value, random.SystemRandom)
+    }
 
 
 def states() -> dict[str, Any]:

@@ -11,6 +11,7 @@ from mcstudy.kinds import canonical
 from mcstudy.random.plain import PlainStream, stream_key
 from mcstudy.run.blocks import Blocks, block_limit
 from mcstudy.run.calls import Caller, Node
+from mcstudy.run.global_random import GENERATOR_TYPES
 from mcstudy.run.tasks import Failure
 from mcstudy.study import values
 from mcstudy.study.outputs import BadOutput, Outputs, block_outputs
@@ -146,6 +147,11 @@ class Scenario:
                     else:
                         value = self.caller.call(node, group, self._row_arguments(node, sources))
                 warned += self._signed(node)
+                if any(isinstance(leaf, GENERATOR_TYPES) for leaf in values.leaves(value)):
+                    raise StudyError(
+                        f"{node.wired.function.place} returned a random generator, which would repeat the same "
+                        "draws in every replication; give its users an argument named `rng`"
+                    )
             for old in [key for key in self._once if key[0] is node]:
                 del self._once[old]
             self._once[node, group] = value, warned

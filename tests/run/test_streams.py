@@ -85,6 +85,40 @@ def test_global_generators_are_distinct_reproducible_and_private():
     assert mcstudy.replay("with", 59) == list(victim.query("replication == 59").estimate[:4])
 
 
+def test_seeding_at_import_and_in_a_method_does_not_hide_global_draws():
+    study = write_study("""
+        np.random.seed(1)
+
+        @study.generate
+        def draw():
+            return np.random.normal()
+
+        @study.method
+        def reseeding(data):
+            np.random.seed(1)
+            return data
+    """)
+    assert mcstudy.run(study, replications=50).replications.estimate.nunique() == 50
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "own = np.random.default_rng(1)\n@study.method\ndef m():\n    return own.random()",
+            "variable `own`",
+        ),
+        (
+            "@study.setup\ndef own(rng):\n    return rng\n@study.method\ndef m(own):\n    return own.random()",
+            "returned a random generator",
+        ),
+    ],
+)
+def test_a_generator_that_would_repeat_its_draws_is_refused(body, message):
+    with pytest.raises(mcstudy.StudyError, match=message):
+        mcstudy.run(write_study(body))
+
+
 def test_a_setup_depends_only_on_its_own_parameters_and_group():
     study = write_study("""
         @study.setup(every="inner")
