@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Usage(NamedTuple):
@@ -51,9 +51,23 @@ def fresh_run(*arguments: object, one_core: bool = False, rounds: int = 1, **env
 
 def seconds_per_replication(arguments: Sequence[object], replications: int) -> float:
     """Time per added replication on one core, with Parquet and the summary."""
-    few = replications // 20
-    short, long = (
-        fresh_run(*arguments, f"replications={count}", "jobs=1", one_core=True, rounds=2).seconds
-        for count in (few, replications)
-    )
-    return (long - short) / (replications - few)
+    with scratch() as folder:
+        return _time_added(arguments, replications, folder, rounds=2)
+
+
+def per_replication(study: str, replications: int, *overrides: str) -> tuple[float, Any]:
+    """As `seconds_per_replication`, from one long run, whose summary comes too for checking the answer."""
+    import pandas as pd
+
+    with scratch() as folder:
+        seconds = _time_added([study, *overrides], replications, folder, rounds=1)
+        return seconds, pd.read_parquet(folder / "0" / "summary.parquet")
+
+
+def _time_added(arguments: Sequence[object], replications: int, folder: Path, rounds: int) -> float:
+    few, settings = max(replications // 20, 1), (*arguments, "jobs=1")
+    short = fresh_run(*settings, f"replications={few}", one_core=True, rounds=2).seconds
+    runs = [
+        ("run", *settings, f"replications={replications}", f"out={folder / str(i)}") for i in range(rounds)
+    ]
+    return (min(mcstudy(*run, one_core=True).seconds for run in runs) - short) / (replications - few)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
+from benchmarks.commands import per_replication
 from benchmarks.harness import Limit, Ratio, r_seconds, seconds
-from benchmarks.studies import per_replication
 from mcstudy import stats
 from mcstudy.stats.resampling.draws import fill_indices
 

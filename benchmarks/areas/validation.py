@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.areas.resampling import regression
+from benchmarks.commands import per_replication
 from benchmarks.harness import Limit, Ratio, seconds
-from benchmarks.studies import per_replication
 from mcstudy import stats
 
 rng = np.random.default_rng(1)
