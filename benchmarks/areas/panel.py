@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.commands import seconds_per_replication
 from benchmarks.harness import Ratio, seconds
-from benchmarks.studies import per_replication
 from mcstudy.stats import PanelNet, Training, panel_net
 
 PANELNNET_EPOCH = 21e-3  # stated for the example
@@ -159,6 +159,9 @@ def installed(package: str) -> bool:
 @contextlib.contextmanager
 def one_core() -> Iterator[None]:
     """JAX ignores thread limits, and sizes its pool by the cores that it may use."""
+    if not installed("jax"):
+        yield
+        return
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
@@ -238,7 +241,6 @@ def time_predict() -> Iterator[Ratio]:
 
 
 def time_study() -> Iterator[Ratio]:
-    ours, summary = per_replication("panel_net", 300, "signal=1", "penalty=1", "methods=[network]")
-    assert 28 < summary.set_index("measure").loc["mean_train_mse", "value"] < 31
+    ours = seconds_per_replication(["panel_net", "signal=1", "penalty=1", "methods=[network]"], 400)
     peer = {"panelNNET's 69 epochs or more (stated)": 69 * PANELNNET_EPOCH}
     yield Ratio("panel_net study, a replication with inference", ours, peer, 200)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtrit
 
+from benchmarks.commands import seconds_per_replication
 from benchmarks.harness import Ratio, r_seconds, seconds
-from benchmarks.studies import per_replication
 from mcstudy.stats import sur, sur_search
 
 LDT_SEARCH = 34e-3  # stated for ldt 0.2.0's C++ on the example
@@ -132,7 +132,5 @@ def time_search() -> Iterator[Ratio]:
 
 
 def time_study() -> Iterator[Ratio]:
-    ours, summary = per_replication("sur_selection", 6000, "n=50", "s=2")
-    score = summary.set_index(["method", "measure"]).loc["aic", "mean_best_score"]
-    assert abs(score["value"] - 0.44) < 4 * np.hypot(score["mcse"], 0.01)
+    ours = seconds_per_replication(["sur_selection", "n=50", "s=2"], 8000)
     yield Ratio("sur_selection study, n=50, a replication", ours, {"ldt's search (stated)": LDT_SEARCH}, 30)

@@ -66,3 +66,11 @@ def leaf_reduction(function: F) -> F:
 
 def leaf_inline(function: F) -> F:
     return _compiler(fastmath={"contract"}, forceinline=True, _nrt=False)(function)
+
+
+def merged(function: F) -> F:
+    """A function with one caller, compiled only as part of it and with its options.
+
+    Each level of ordinary calls compiles everything under it once more.
+    """
+    return _compiler(inline="always")(function)

@@ -1,5 +1,6 @@
 """One data set's fit: its checks, its training and the fields of its result."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -38,23 +39,31 @@ def fit_one(
     scaling = column_scaling(sample.inputs)
     if not np.isfinite(scaling).all() or np.abs(sample.y).max() > 1e150:
         raise DataSetError("the squares of the data overflow: rescale values beyond 1e150")
-    linear = _within_estimate(settings, sample, scaling, codes)
-    if cold and options.start_within:
+    unit = _unit_of(sample.y, codes)
+    linear, top = _within_estimate(settings, sample, scaling, codes), settings.layout.top
+    weights = weights.copy()
+    if not cold:
+        weights[top:] /= unit
+    elif options.start_within:
         # From a random β the network first learns to make up for it, and stays in a minimum that biases β.
-        weights[settings.layout.linear] = linear
-    panel = new_panel(network, sample.inputs, scaling, sample.y, codes)
+        weights[settings.layout.linear] = linear / unit
+    panel = new_panel(network, sample.inputs, scaling, sample.y / unit, codes)
     validation = None
     if held_out is not None and (stopping := settings.early_stopping):
         schema.require_finite(held_out, "early_stopping.")
         known = known_codes(held_out.units, labels, "validate on other rows of the training units")
-        rows = new_panel(network, held_out.inputs, scaling, held_out.y, known)
+        rows = new_panel(network, held_out.inputs, scaling, held_out.y / unit, known)
         validation = Validation(rows, int(stopping.every), int(stopping.patience))
-    state = _train(settings, panel, weights, key, validation)
+    state = _train(settings, panel, unit, weights, key, validation)
     progress = state.progress[0]
     epochs, best_epoch = int(progress["evaluations"]) - 1, int(progress["best_epoch"])
+    weights = state.best if options.return_best else state.weights
+    weights[top:] *= unit
+    state.mse[: epochs + 1] *= unit**2
+    state.loss[: epochs + 1] *= unit**2
+    panel.y[:] = sample.y
     _require_stable(state, panel, epochs, cold)
 
-    weights = state.best if options.return_best else state.weights
     forward(network.layers, network.activation, weights, panel.tiles)
     mse = score(panel, state.effects, state.counts)
     mse_gradient(network, weights, panel.tiles, panel.residuals, len(codes), state.deltas, state.gradient)
@@ -67,7 +76,7 @@ def fit_one(
         "gradient": state.gradient + 2 * network.penalties * weights,
         "mse": mse,
         "loss": float(state.loss[best_epoch if options.return_best else epochs]),
-        "validation_mse": np.nan if validation is None else float(progress["validation_mse"]),
+        "validation_mse": np.nan if validation is None else float(progress["validation_mse"]) * unit**2,
         "final_improvement": float(gains[gains > 0][-1]) if (gains > 0).any() else 0.0,
         "mse_history": state.mse[: epochs + 1].copy(),
         "loss_history": state.loss[: epochs + 1].copy(),
@@ -79,10 +88,27 @@ def fit_one(
     }
 
 
+def _unit_of(y: Floats, codes: NDArray[np.int64]) -> float:
+    """1, or for a y that varies little within units, the power of two just above its SD.
+
+    Starting weights and steps are sized for an SD near 1 or more: a far smaller y drowns in their noise.
+    """
+    spread = math.sqrt(np.mean(within(y[:, None], codes) ** 2))
+    return 2.0 ** math.frexp(spread)[1] if 1e-100 < spread < 0.5 else 1.0
+
+
 def _train(
-    settings: Settings, panel: Panel, weights: Floats, key: np.uint64, validation: Validation | None
+    settings: Settings,
+    panel: Panel,
+    unit: float,
+    weights: Floats,
+    key: np.uint64,
+    validation: Validation | None,
 ) -> State:
+    """Minimise the loss over unit², with y and the top layer's weights in that `unit`."""
     network, options, dropout, n = settings.layout.network, settings.training, settings.dropout, len(panel.y)
+    network = network._replace(penalties=network.penalties.copy())
+    network.penalties[: settings.layout.top] /= unit**2
     rules = Rules(*(type(default)(getattr(options, name)) for name, default in Rules._field_defaults.items()))
     state, batches, solver = new_state(network, panel, rules, weights, key), None, None
     if settings.in_batches(n):
@@ -99,9 +125,11 @@ def _train(
         train(network, panel, rules, state, int(until), batches, solver, validation)
         epoch = progress["evaluations"] - 1
         if report and (epoch % report == 0 or progress["status"] != RUNNING):
-            best = "" if validation is None else f", best validation mse {progress['validation_mse']:.6g}"
-            fit = f"loss {state.loss[epoch]:.6g}, mse {state.mse[epoch]:.6g}"
-            print(f"epoch {epoch}: {fit}, rate {progress['rate']:.3g}{best}")
+            loss, mse, lowest = unit**2 * np.array(
+                [state.loss[epoch], state.mse[epoch], progress["validation_mse"]]
+            )
+            best = "" if validation is None else f", best validation mse {lowest:.6g}"
+            print(f"epoch {epoch}: loss {loss:.6g}, mse {mse:.6g}, rate {progress['rate']:.3g}{best}")
     return state
 
 
@@ -113,7 +141,7 @@ def _within_estimate(settings: Settings, sample: Sample, scaling: Floats, codes:
         return np.empty(0)
     P = (sample.inputs[:, first:] - scaling[0, first:]) / scaling[1, first:]
     ridge = np.eye(q, q + 1) * np.sqrt(n * layout.network.penalties[layout.linear, None])
-    R = np.linalg.qr(np.vstack([within(np.column_stack([P, sample.y]), codes), ridge]), mode="r")
+    R: Any = np.linalg.qr(np.vstack([within(np.column_stack([P, sample.y]), codes), ridge]), mode="r")
     aliased = np.abs(np.diagonal(R)[:q]) < ALIAS_TOLERANCE * np.sqrt(n)
     if aliased.any():
         name = settings.schema.parametric_names[aliased.argmax()]
@@ -130,6 +158,6 @@ def _require_stable(state: State, panel: Panel, epochs: int, cold: bool) -> None
     if never_fell or not np.isfinite(last) or (last > 2 * first and last > 2 * np.var(panel.y)):
         raise DataSetError(
             f"training diverged: the loss went from {first:.4g} to {last:.4g} by epoch {epochs}; "
-            "lower Training.learning_rate, or rescale y",
+            "lower Training.learning_rate",
             DIVERGED,
         )

@@ -14,7 +14,7 @@ MAX_EPOCHS = 10_000_000
 def _require_counts(options: object, *names: str, least: int = 1) -> None:
     for name in names:
         value = getattr(options, name)
-        if not (isinstance(value, Integral) and value >= least):
+        if not (isinstance(value, Integral) and int(value) >= least):
             raise ValueError(f"{type(options).__name__}.{name} must be an integer ≥ {least}, not {value!r}")
 
 

@@ -21,7 +21,7 @@ _ROWS_AT_A_TIME = 1920
 
 @leaf
 def _combine(
-    tile: Floats, sources: Run, targets: Run, weights: Floats, steps: tuple[int, int], biases: Floats
+    tile: Floats, sources: Run, targets: Run, weights: Floats, steps: tuple[Any, Any], biases: Floats
 ) -> None:
     """Target j = biases[j] + Σₖ weights[k · steps[0] + j · steps[1]] · source k. `biases` may be empty.
 

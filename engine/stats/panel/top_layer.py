@@ -37,7 +37,7 @@ def solve_top_layer(network: Network, panel: Panel, counts: Floats, weights: Flo
                 at = np.uint64(t * width + i)
                 within[j, at] = tiles[t, top.source + j, i] if j < k else panel.y[at]
     demean(within, units, counts)
-    add_products(within, np.int64(0), k + 1, within, np.int64(0), k + 1, products, np.int64(0))
+    add_products(within, 0, k + 1, within, 0, k + 1, products, 0)
 
     # A heavy penalty must not dwarf the other columns. The null space has no penalised coordinate,
     # so scaling those leaves the pseudoinverse's choice as it is.

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import aligned_zeros
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, load_panel
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
-from mcstudy.stats.systems.merging import merged
 
 Integers = NDArray[np.int64]
 

@@ -12,14 +12,13 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import leaf, leaf_inline
+from mcstudy.numeric.jit import leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, root, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.core import ALIAS_TOLERANCE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE
 from mcstudy.stats.systems.folds import Folds
 from mcstudy.stats.systems.gls import EXACT_FIT
-from mcstudy.stats.systems.merging import merged
 
 
 class Fit(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_reduction
+from mcstudy.numeric.jit import kernel, leaf, leaf_reduction, merged
 from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.regression.panels import PANEL_ROWS, dot
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_inverse, invert_lower
@@ -21,7 +21,6 @@ from mcstudy.stats.systems.basis import (
     product,
     to_original,
 )
-from mcstudy.stats.systems.merging import merged
 
 # Residuals under this share of the response's sum of squares are rounding: the fit is exact.
 EXACT_FIT = 1e-28

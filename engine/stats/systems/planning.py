@@ -76,7 +76,7 @@ def _groups(groups: Any, targets: Any, responses: Sequence[str]) -> tuple[list[l
     """The groups that hold a target, and the targets."""
     groups = [range(len(responses))] if groups is None else _listed(groups)
     if (
-        not all(np.iterable(group) and not isinstance(group, str) and len(group) for group in groups)
+        not all(np.iterable(group) and not isinstance(group, str) and list(group) for group in groups)
         or not groups
     ):
         raise ValueError(f"groups must be a list of lists of responses, not {groups!r}")

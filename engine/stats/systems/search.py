@@ -126,8 +126,8 @@ def sur_search(
         metrics=metrics,
         significance=significance,
         rounds=rounds,
-        splits=splits if given is None else len(given),
-        train=train,  # type: ignore[arg-type]
+        splits=splits if given is None else len(given),  # type: ignore[arg-type]
+        train=train,
     )
     orders = np.zeros((plan.splits, n), np.int64) if given is None else given[: plan.splits]
     keys = stream_keys(rng, leading) if plan.splits and given is None else np.empty(0, np.uint64)

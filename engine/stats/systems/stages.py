@@ -7,13 +7,12 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import leaf, leaf_inline
+from mcstudy.numeric.jit import leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros
 from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.systems.candidate import Fit, fit_candidate, new_fit
 from mcstudy.stats.systems.folds import Folds, fill_folds, new_folds
-from mcstudy.stats.systems.merging import merged
 from mcstudy.stats.systems.ranking import (
     GROUP,
     REGRESSORS,

@@ -172,3 +172,20 @@ def test_reports_come_at_their_interval_and_change_nothing(capsys):
 def test_divergence_is_an_error(options):
     with pytest.raises(ValueError, match=r"diverged.*lower Training\.learning_rate"):
         fit(rmsprop=False, activation="relu", **options)
+
+
+def test_a_small_y_trains_as_well_as_a_large_one_on_the_same_loss():
+    new, outcomes, labels, linear = draw(2)
+
+    def scaled(scale, **options):
+        stopping = EarlyStopping(new, scale * outcomes, labels, linear)
+        penalty = Penalty(0.01 * scale**2, top_layer=False)
+        options = {"penalty": penalty, "early_stopping": stopping, "rng": 0, **options}
+        return panel_net(X, scale * y, units, hidden=4, parametric=P, **options)
+
+    scale = 0.75 / demeaned(y, units).std()
+    large, small = scaled(scale), scaled(scale / 1024)
+    assert_allclose(1024 * small.fitted, large.fitted, rtol=1e-12)
+    for name in ("mse", "loss", "validation_mse", "mse_history", "loss_history"):
+        assert_allclose(1024**2 * getattr(small, name), getattr(large, name), rtol=1e-12)
+    assert scaled(scale / 1024, start=small).loss_history[0] == small.loss
