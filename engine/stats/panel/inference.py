@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.coefficients import CoefficientTests
 from mcstudy.stats.panel.layout import Layout, Network
 from mcstudy.stats.panel.propagation import backward
 from mcstudy.stats.panel.samples import NOT_IDENTIFIED, DataSetError
 from mcstudy.stats.panel.tiles import by_row, within
 from mcstudy.stats.panel.top_layer import NEGLIGIBLE
-from mcstudy.stats.regression.inference import critical_value, two_sided_p
 
 COVARIANCES = ("classical", "robust", "cluster")
 MAX_JACOBIAN_COLUMNS, MAX_JACOBIAN_VALUES = 5_000, 250_000_000
@@ -21,7 +20,7 @@ _SLACK = 1e-9  # keeps 1 − leverage above zero
 
 
 @dataclass(frozen=True, eq=False)
-class PanelSummary:
+class PanelSummary(CoefficientTests):
     """Tests and intervals refer (coef − β) / se to Student's t with `df` degrees of freedom."""
 
     names: tuple[str, ...]
@@ -37,30 +36,6 @@ class PanelSummary:
     within_r2: Floats
     epochs: NDArray[np.int64]
     converged: NDArray[np.bool_]
-
-    @property
-    def se(self) -> Floats:
-        return np.sqrt(np.diagonal(self.vcov, axis1=-2, axis2=-1))
-
-    @property
-    def statistic(self) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.coef / self.se
-
-    @property
-    def p_value(self) -> Floats:
-        return two_sided_p(self.statistic, self.df[..., None])
-
-    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        margin = critical_value(level, self.df[..., None]) * self.se
-        return self.coef - margin, self.coef + margin
-
-    def table(self) -> pd.DataFrame:
-        if self.coef.ndim > 1:
-            raise ValueError(f"a table needs one fit, but this is a block of shape {self.coef.shape[:-1]}")
-        return pd.DataFrame(
-            {name: getattr(self, name) for name in ("coef", "se", "statistic", "p_value")}, self.names
-        )
 
     def __str__(self) -> str:
         if self.coef.ndim > 1:

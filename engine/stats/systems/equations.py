@@ -3,27 +3,24 @@
 import functools
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_block, one_of, require
-from mcstudy.stats.regression.inference import critical_value, two_sided_p
+from mcstudy.stats.coefficients import CoefficientTests
 from mcstudy.stats.systems.basis import BAD_VALUES, COLLINEAR
 from mcstudy.stats.systems.design import Design, free_mask, read_system
 from mcstudy.stats.systems.gls import System, fit_systems, new_estimates
 from mcstudy.stats.systems.significance import critical_t, search_rounds
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MAX_COEFFICIENTS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
-class SURFit:
+class SURFit(CoefficientTests):
     """Coefficients are stacked by equation. One that is not `free` is 0, with standard error 0."""
 
     coef: Floats
@@ -53,20 +50,6 @@ class SURFit:
         return self.residuals.shape[-2] - spent * (self.divisor == "geomean")
 
     @property
-    def se(self) -> Floats:
-        return np.sqrt(np.diagonal(self.vcov, axis1=-2, axis2=-1))
-
-    @property
-    def statistic(self) -> Floats:
-        """NaN for a coefficient that is not free."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.coef / self.se
-
-    @property
-    def p_value(self) -> Floats:
-        return two_sided_p(self.statistic, self.df)
-
-    @property
     def aic(self) -> Floats:
         return -2 * self.loglik + 2 * self.free.sum(axis=-1)
 
@@ -74,24 +57,11 @@ class SURFit:
     def sic(self) -> Floats:
         return -2 * self.loglik + np.log(self.residuals.shape[-2]) * self.free.sum(axis=-1)
 
-    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        margin = critical_value(level, self.df) * self.se
-        return self.coef - margin, self.coef + margin
-
     def predict(self, X: Any) -> Floats:
         """The (..., rows, equations) means at new regressors, given as they were to `sur`."""
         parts = np.split(self.coef[..., None], self._design.edges[1:-1], axis=-2)
         means = [matrix @ coef for matrix, coef in zip(self._design.matrices(X), parts, strict=True)]
         return np.concatenate(np.broadcast_arrays(*means), axis=-1)
-
-    def table(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        if self.coef.ndim > 1:
-            raise ValueError(f"a table needs one fit, but this is a block of shape {self.coef.shape[:-1]}")
-        return pd.DataFrame(
-            {name: getattr(self, name) for name in ("coef", "se", "statistic", "p_value")}, self.names
-        )
 
 
 def sur(
