@@ -98,11 +98,14 @@ def split_constants(cells: pd.DataFrame) -> tuple[dict[str, str], list[str]]:
 
 
 def _method_before_its_settings(cells: pd.DataFrame, columns: list[str]) -> list[str]:
-    """Its settings are the columns that change more often down the table."""
+    """Its settings are the columns that some methods lack, or that change more often down the table."""
     if "method" not in columns:
         return columns
     changes = {name: np.count_nonzero(np.diff(label_codes(cells, [name]))) for name in columns}
-    return sorted(columns, key=lambda name: np.sign(changes[name] - changes["method"]))
+    sides = {
+        name: 1 if cells[name].hasnans else np.sign(changes[name] - changes["method"]) for name in columns
+    }
+    return sorted(columns, key=sides.__getitem__)
 
 
 def main_measures(summary: pd.DataFrame) -> list[str]:

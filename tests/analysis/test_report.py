@@ -117,6 +117,12 @@ def test_thin_results_still_get_a_report(frame, expected, tmp_path):
     assert expected in words(report_of(frame, tmp_path))
 
 
+def test_points_of_a_curve_are_drawn_apart_from_named_and_null_targets(tmp_path):
+    parts = [table({"a": {"estimate": [i, i + 1.0]}}, target=t) for i, t in enumerate([0, 1, 2, None])]
+    page = report_of(pd.concat(parts).astype({"target": "Int64"}), tmp_path)
+    assert "Mean estimate against target" in page
+
+
 def test_a_huge_grid_gives_a_small_page(tmp_path):
     cells = pd.DataFrame(itertools.product(range(60), range(60), "ab", range(3)))
     frame = cells.set_axis(["n", "p", "method", "replication"], axis=1)

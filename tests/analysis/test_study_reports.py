@@ -45,6 +45,7 @@ def test_bandwidth_at_its_defaults_names_each_methods_best_h(tmp_path):
     page = mcstudy.run("bandwidth", jobs=1, out=tmp_path / "r").report().read_text(encoding="utf-8")
     best = {row["method"]: row for row in rows_under(page, "Each method&#39;s best h")}
     assert (best["window"]["Lowest"], best["window"]["Cannot be told from it"]) == ("h=10.6667", "none")
+    assert "Lowest for window: [h=10.6667]" in page
 
 
 def test_different_estimands_are_not_ranked_against_each_other(tmp_path):

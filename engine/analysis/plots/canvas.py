@@ -153,7 +153,8 @@ class Canvas:
                 f"this plot needs {len(chosen):,} panels (by {', '.join(facets)}), above the limit of "
                 f"{MOST_PANELS}; choose cells with where={{...}}, or use nested_loop or heatmap"
             )
-        columns = _grid_columns(len(chosen), view.table[facets[-1]].nunique() if facets else 1, size[0])
+        innermost = view.table[facets[-1]].nunique() if facets and len(chosen) == len(names) else 1
+        columns = _grid_columns(len(chosen), innermost, size[0])
         if ax is None:
             axes = self._new_axes(len(chosen), columns, size, margins, heading)
         else:

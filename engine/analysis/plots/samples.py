@@ -29,6 +29,8 @@ def _cell_panels(
     """A panel for each cell that has `measure`; its value and MCSE; and the cell's number."""
     (view,) = canvas._measures([measure], level, where)
     panels = canvas._panels(view, view.varying, ax, size=(2.9, 2.4))
+    for panel in panels.axes:
+        panel.locator_params(axis="x", nbins=4)
     shown, cells = view.table.iloc[np.concatenate(panels.rows)], canvas.analysis.rows.cells
     codes = label_codes(pd.concat([cells, shown[cells.columns]]), list(cells.columns))
     return panels, shown["value"].to_numpy(), shown["mcse"].to_numpy(), codes[len(cells) :]

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, ScalarFormatter
 from numpy.typing import ArrayLike
 
 from mcstudy.analysis import text
@@ -51,6 +51,8 @@ def band_style(look: dict[str, Any], count: int) -> dict[str, Any]:
 def tidy_axes(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize="small")
+    if isinstance(ax.xaxis.get_major_formatter(), ScalarFormatter):
+        ax.ticklabel_format(axis="x", scilimits=(-3, 6))  # long tick labels collide in small panels
     ax.grid(color="#ececec", linewidth=0.6)
     ax.set_axisbelow(True)
 

@@ -66,7 +66,7 @@ def _chosen(analysis: Analysis, measure: str, level: float) -> Iterator[tuple[st
         if measure == "mse" and sweep in view.variants:
             caption = f"Bias², variance and MSE against {text.label(sweep)}. {_BANDS}"
             yield caption, partial(plots.decomposition, sweep, where=where)
-        if len(view.table) > 1 and (overview := _overview(plots, view, sweep)):
+        if view.table["value"].nunique() > 1 and (overview := _overview(plots, view, sweep)):
             caption, plot = overview
             yield f"{wording.title(measure)} {caption}", partial(plot, measure, where=where, level=level)
     if measure == "coverage":
@@ -92,9 +92,14 @@ def _target_sets(view: View) -> list[dict[str, Any]]:
     """Targets that are points of a curve are drawn apart from those that are names."""
     targets = view.table["target"].drop_duplicates() if "target" in view.scenarios else []
     points = [target for target in targets if text.is_number(text.label(target))]
-    if not 3 <= len(points) < len(targets):
-        return [{}]
-    return [{"target": [target for target in targets if target not in points]}, {"target": points}]
+    names = [target for target in targets if not text.is_number(text.label(target))]
+    return [{"target": names}, {"target": points}] if names and len(points) >= 3 else [{}]
+
+
+def _is_curve(view: View, sweep: str) -> bool:
+    """Whether most cells have the parameter, and no panel would hold a single value of it."""
+    panels = distinct(view.table, [name for name in view.scenarios if name != sweep])[0]
+    return view.table[sweep].notna().mean() > 0.5 and view.table[sweep].groupby(panels).nunique().min() > 1
 
 
 def _overview(plots: Plots, view: View, sweep: str | None) -> tuple[str, Callable[..., DrawnAxes]] | None:
@@ -102,7 +107,7 @@ def _overview(plots: Plots, view: View, sweep: str | None) -> tuple[str, Callabl
         return len(distinct(view.table, [name for name in columns if name != sweep])[1])
 
     lines, panels = count(view.variants), count(view.scenarios)
-    is_curve = sweep is not None and view.table[sweep].notna().mean() > 0.5
+    is_curve = sweep is not None and _is_curve(view, sweep)
     if (
         is_curve
         and lines <= 2 * len(COLORS)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 300
 _NO_DIFFERENCE = "Within a scenario, no method or setting can be told from the leader."
-_MOST_NAMED_SCENARIOS = 4
+_MOST_NAMED_SCENARIOS = 3
 _MOST_OUTPUTS = 8
 _MOST_RANKED_OUTPUTS = 4
 
@@ -39,7 +39,8 @@ class Finding:
 def findings(analysis: Analysis, level: float) -> list[Finding]:
     summary = analysis.summary(level)
     by_measure = dict(list(summary.groupby("measure", sort=False)))
-    outputs = [f"mean_{name}" for name in other_outputs(analysis.rows.columns)][:_MOST_OUTPUTS]
+    outputs = [f"mean_{name}" for name in other_outputs(analysis.rows.columns)]
+    outputs = sorted(outputs, key=lambda name: -len(by_measure.get(name, ())))[:_MOST_OUTPUTS]
     varying, found = split_constants(analysis.rows.cells)[1], []
     for measure in [*_main(analysis, by_measure), *outputs, "failure_rate"]:
         rows = by_measure.get(measure)
@@ -50,8 +51,8 @@ def findings(analysis: Analysis, level: float) -> list[Finding]:
             if measure in ("mse", "coverage"):
                 _add_ranking(finding, analysis, level, None)
             elif measure in outputs[:_MOST_RANKED_OUTPUTS]:
-                _add_ranking(finding, analysis, level, "max")
                 _add_ranking(finding, analysis, level, "min")
+                _add_ranking(finding, analysis, level, "max")
         found.append(finding)
     return found
 
@@ -91,7 +92,9 @@ def _range(rows: pd.DataFrame, varying: list[str]) -> str:
         varying = split_constants(rows[varying])[1]
     (low, high), names = _estimates(ends), text.settings(ends[varying])
     if low == high:
-        return f"It is {low}" + (" in every cell." if len(rows) > 1 else f" [{names[0]}]." if varying else ".")
+        return f"It is {low}" + (
+            " in every cell." if len(rows) > 1 else f" [{names[0]}]." if varying else "."
+        )
     return f"It ranges from {low} [{names[0]}] to {high} [{names[1]}]."
 
 
@@ -134,12 +137,17 @@ def _add_ranking(finding: Finding, analysis: Analysis, level: float, goal: str |
     if scenarios and verdicts != [_NO_DIFFERENCE]:
         finding.tables[f"{word} in each scenario"] = _winners(ranking, scenarios, variants, word)
     if finding.measure == "mse" and "method" in variants and len(variants) > 1:
-        ranking = analysis.best(finding.measure, goal, per="method", level=level)
-        if (ranking["verdict"] != "best").any():
+        ranking = _contested(analysis.best(finding.measure, goal, per="method", level=level))
+        if len(ranking):
             title = f"Each method's best {', '.join(map(text.label, variants[1:]))}"
             finding.tables[title] = _winners(ranking, [*scenarios, "method"], variants[1:], word)
             if (ranking["verdict"] == "best").sum() <= _MOST_NAMED_SCENARIOS:
                 finding.sentences.extend(_verdicts(ranking, [*scenarios, "method"], variants[1:], word))
+
+
+def _contested(ranking: pd.DataFrame) -> pd.DataFrame:
+    contest = (ranking["verdict"] == "best").cumsum()
+    return ranking[contest.groupby(contest).transform("size") > 1]
 
 
 def _winners(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], word: str) -> Table:
@@ -157,23 +165,21 @@ def _winners(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], w
 
 def _verdicts(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], word: str) -> list[str]:
     """A sentence for each of a few scenarios, or a tally of many."""
-    contest = (ranking["verdict"] == "best").cumsum()
-    ranking = ranking[contest.groupby(contest).transform("size") > 1]
+    ranking = _contested(ranking)
     names, verdicts = pd.Series(text.settings(ranking[variants])), ranking["verdict"].to_numpy()
     total = (verdicts == "best").sum()
     if "worse" not in verdicts:
         return [_NO_DIFFERENCE]
     if total > _MOST_NAMED_SCENARIOS:
         kept = names[verdicts != "worse"].value_counts().head(3)
-        leaders = "; ".join(f"{name} in {count:,}" for name, count in kept.items())
-        return [f"{word} or tied for it, in {total:,} comparisons: {leaders}."]
+        leaders = ", ".join(f"[{name}] in {count:,}" for name, count in kept.items())
+        return [f"{word}, or tied for that, out of {total:,} comparisons: {leaders}."]
     sentences = []
-    for _, own in ranking.assign(method=names.to_numpy()).groupby((verdicts == "best").cumsum()):
-        scenario, tied = text.settings(own[scenarios])[0], own["method"][own["verdict"] == "tied"].tolist()
-        rivals = f"{len(tied):,} others" if len(tied) > 2 else " or ".join(f"[{name}]" for name in tied)
+    for _, own in ranking.groupby((verdicts == "best").cumsum()):
+        scenario, cells = text.settings(own[scenarios])[0], text.settings(own[variants])
+        tied = [f"[{name}]" for name, verdict in zip(cells, own["verdict"], strict=True) if verdict == "tied"]
+        rivals = f"{len(tied):,} others" if len(tied) > 2 else " or ".join(tied)
         certainty = f"but cannot be told from {rivals}" if tied else "clearly so"
         place = f" for {scenario}" if scenario else ""
-        sentences.append(
-            f"{word}{place}: [{own['method'].iloc[0]}] at {_estimates(own[:1])[0]}, {certainty}."
-        )
+        sentences.append(f"{word}{place}: [{cells[0]}] at {_estimates(own[:1])[0]}, {certainty}.")
     return sentences
