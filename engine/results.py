@@ -62,6 +62,13 @@ class Results(Analysis):
     def _replay(self, entry: dict[str, Any]) -> str:
         segment = entry["segment"]
         values = {**json.loads(segment.scenario), **json.loads(segment.variant)}
+        if self._manifest.study["origin"] is None:  # it has no file for the command line to load
+            given = {
+                "replication": entry["replication"],
+                "seed": segment.seed,
+                **json.loads(segment.scenario),
+            }
+            return f"mcstudy.replay({str(self.path)!r}, study=study, {', '.join(f'{k}={v!r}' for k, v in given.items())})"
         words = [f"replication={entry['replication']}", f"seed={segment.seed}", f"methods={entry['method']}"]
         words += [f"{name}={_as_typed(value)}" for name, value in values.items()]
         return shlex.join(["mcstudy", "replay", str(self.path), *words])

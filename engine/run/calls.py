@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcstudy.errors import StudyError, describe, located, user_traceback
-from mcstudy.random import inside_study
+from mcstudy.random import global_state, inside_study
 from mcstudy.random.plain import PlainStream
-from mcstudy.run import global_random, timer
+from mcstudy.run import timer
 from mcstudy.run.tasks import Failure, Site
 from mcstudy.study.wiring import Wired
 
@@ -58,7 +58,7 @@ class Caller:
         self.warned: tuple[str, ...] = ()  # by the last call
         self.tracebacks: dict[Failure, str] = {}
         self.places: dict[Failure, str] = {}
-        self._seed = global_random.seeder(global_generators) if global_generators else None
+        self._seed = global_state.seeder(global_generators) if global_generators else None
         self._caught: list[str] = []
         self._filters: list[Any] = []
 

@@ -11,10 +11,11 @@ from mcstudy.kinds import canonical
 from mcstudy.run.calls import Node
 from mcstudy.run.scenario import Scenario
 from mcstudy.run.tasks import Failure, Variants
-from mcstudy.study.outputs import BadOutput, Label, Outputs, plain_outputs
+from mcstudy.study.outputs import BadOutput, Label, Outputs, is_no_result, plain_outputs
 from mcstudy.study.parameters import REQUIRED
 from mcstudy.study.values import take
 
+NOT_FINITE = "the estimate is not finite"
 _LABEL_TRIES = 32
 
 
@@ -57,9 +58,11 @@ class Collected:
 
     def _gather_plain(self, returned: dict[int, Any]) -> None:
         name = self.node.wired.function.name
-        for replication in [r for r, value in returned.items() if value is None]:
-            self.errors[replication] = Failure(name, "the method returned None")
-            del returned[replication]
+        for replication in [r for r, value in returned.items() if is_no_result(value)]:
+            is_none = returned.pop(replication) is None
+            self.errors[replication] = Failure(
+                name, "the method returned None" if is_none else f"{NOT_FINITE}: nan"
+            )
         try:
             self.pieces += plain_outputs(returned, self.node.grid)
         except BadOutput as problem:
@@ -83,13 +86,10 @@ def calls_for(scenario: Scenario, variants: Variants) -> Iterator[Collected]:
         for fixed, group in alike.items():
             positions, axes = dict.fromkeys(group, 0), {}
             for name in grids:
-                index = {
-                    value: i for i, value in enumerate(dict.fromkeys(each[name] for each in group.values()))
-                }
-                positions = {
-                    text: at * len(index) + index[group[text][name]] for text, at in positions.items()
-                }
-                axes[name] = list(index)
+                axis = {repr(each[name]): each[name] for each in group.values()}
+                index = {key: i for i, key in enumerate(axis)}
+                positions = {t: at * len(axis) + index[repr(group[t][name])] for t, at in positions.items()}
+                axes[name] = list(axis.values())
             node = scenario.node(wired, json.loads(fixed) | axes)
             yield Collected(node, positions, [_truth_node(scenario, variant) for variant in group.values()])
 

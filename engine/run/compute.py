@@ -6,15 +6,16 @@ import json
 import pickle
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from mcstudy.errors import StudyError
-from mcstudy.run import global_random
+from mcstudy.kinds import texts_in
+from mcstudy.random import global_state
 from mcstudy.run.calls import SPAN, Caller
 from mcstudy.run.collect import Collected, calls_for, labels_of_failures, with_trouble_apart
 from mcstudy.run.scenario import Scenario
-from mcstudy.run.slips import check_for_slips
+from mcstudy.run.slips import check_for_slips, covering
 from mcstudy.run.tabulate import tabulate
 from mcstudy.run.tasks import Outcome, Progress, Span, Task
 from mcstudy.store.part import Header, Part, joined, layout_for
@@ -24,7 +25,6 @@ from mcstudy.study.wiring import wire
 MOST_ROWS = 1 << 20  # in one task
 _ENCODE_FROM_ROWS = 50_000
 _PLAIN_SECONDS = 0.005  # between looks at the clock; it also bounds the data sets held at once
-_CHECKED_CALLS = 6
 
 
 class Computer:
@@ -42,7 +42,7 @@ class Computer:
         namespaces += [vars(sys.modules[name]) for name in program.modules if name in sys.modules]
         self._own_generators = {
             name: (generator, pickle.dumps(generator))
-            for name, generator in global_random.own_generators(namespaces).items()
+            for name, generator in global_state.own_generators(namespaces).items()
         }
         if any(each.takes_rng and each.function.vectorized for each in self.wiring.functions.values()):
             import numba  # noqa: F401  (now, so that its global generator is watched from the start)
@@ -51,12 +51,12 @@ class Computer:
         """Seeding the global generators for every call is slow, so it starts once one is seen to move."""
         self._global_generators |= task.global_generators
         while True:
-            before = global_random.scrambled_states()
+            before = global_state.scrambled_states()
             caller = Caller(self.record, task.deaths, task.job.timeout, self._global_generators)
             with caller.active():
                 outcome = self._check(task, caller) if task.check_only else self._spans(task, caller)
             self._refuse_own_generators()
-            moved = {name for name, state in global_random.states().items() if before.get(name) != state}
+            moved = {name for name, state in global_state.states().items() if before.get(name) != state}
             if moved <= self._global_generators:
                 outcome.global_generators = self._global_generators
                 return outcome
@@ -67,8 +67,8 @@ class Computer:
         for name, (generator, state) in self._own_generators.items():
             if pickle.dumps(generator) != state:
                 raise StudyError(
-                    f"the study draws from its global variable `{name}`, which would repeat the same draws in "
-                    "every worker; give the function an argument named `rng`, and draw from that"
+                    f"the study draws from its global variable `{name}`, which would repeat the same draws "
+                    "in every worker; give the function an argument named `rng`, and draw from that"
                 )
 
     def _scenario(self, task: Task, caller: Caller, index: int) -> Scenario:
@@ -84,7 +84,7 @@ class Computer:
             scenario = self._scenario(task, caller, index)
             for method, variants in span.variants.items():
                 nodes = [call.node for call in calls_for(scenario, {method: variants})]
-                check_for_slips(scenario, [*nodes[:: len(nodes) // _CHECKED_CALLS + 1], nodes[-1]])
+                check_for_slips(scenario, covering(nodes, lambda node: node.values))
             scenario.enter(range(0))
         return Outcome()
 
@@ -123,7 +123,7 @@ class Computer:
             seconds = spent.pop(call.node.wired.function.name, 0.0)
             method = call.node.wired.function.name
             labels = labels_of_failures(scenario, call) if call.errors and self._has_targets else (None,)
-            named = _texts([scenario.values, *map(json.loads, call.variants)]) if task.files else []
+            named = set(texts_in([scenario.values, *map(json.loads, call.variants)])) if task.files else set()
             files = {name: task.files[name].digest for name in sorted(named) if name in task.files}
             template = Header(method, task.job.fingerprints[method], files, [], {}, {}, seconds)
             yield tabulate(scenario, call, done, labels, template)
@@ -174,7 +174,3 @@ def _advance(
         if now > deadline or (reached - span.start) * sum([call.rows_each for call in calls]) >= rows:
             break
     return reached, in_blocks
-
-
-def _texts(cells: Sequence[dict[str, Any]]) -> set[str]:
-    return {value for cell in cells for value in cell.values() if isinstance(value, str)}

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import datetime
+import json
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,16 +12,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from mcstudy.errors import StudyError
 from mcstudy.run import inputs, provenance
 from mcstudy.run.casualties import Casualties
-from mcstudy.run.plan import missing_spans, sample_of
+from mcstudy.run.plan import missing_spans
 from mcstudy.run.pool import Lanes, local_lanes, run_tasks
 from mcstudy.run.progress import ProgressReport, note
 from mcstudy.run.request import Request
 from mcstudy.run.scheduler import Scheduler
-from mcstudy.run.stale import prepare_folder, stale_parts
+from mcstudy.run.slips import covering
+from mcstudy.run.stale import prepare_folder, refuse_retyped_numbers, stale_parts, survivors_of_timeouts
 from mcstudy.run.tasks import Job, Outcome, Shipment, Span, Task
 from mcstudy.store.coverage import Coverage
 from mcstudy.store.manifest import Manifest
-from mcstudy.store.part import work_by_method
+from mcstudy.store.parquet import decode, verified
+from mcstudy.store.part import Part, trimmed, work_by_method
 from mcstudy.store.writer import Writer
 
 
@@ -50,7 +53,17 @@ class Run:
             list(writer.previous.timings) if writer.previous else [],
         )
         self._stale = stale_parts(writer, self.manifest)
-        self._stored = Coverage(header for name, header in writer.headers.items() if name not in self._stale)
+        fresh = {name: header for name, header in writer.headers.items() if name not in self._stale}
+        refuse_retyped_numbers(request, fresh.values())
+        self._salvaged: list[Part] = []
+        for name, header in list(fresh.items()):
+            if (kept := survivors_of_timeouts(request, header)) is not None:
+                self._stale[name] = (
+                    f"some rows timed out at {fresh.pop(name).timeout:g} s, and timeout is longer now"
+                )
+                part = decode(verified(writer.folder.parts / name))
+                self._salvaged += trimmed(part, lambda s, kept=kept: [range(s.start, s.stop)] * (s in kept))  # type: ignore[misc]
+        self._stored = Coverage([*fresh.values(), *(part.header for part in self._salvaged)])
 
     @property
     def given_up(self) -> list[str]:
@@ -85,6 +98,7 @@ class Run:
         spans = self._missing(wanted)
         self._check(spans)
         prepare_folder(self.writer, self.manifest, self._stale)
+        self.writer.add(self._salvaged)
         try:
             self._compute(wanted, spans)
             if until:
@@ -107,7 +121,8 @@ class Run:
         """Load the study in a worker and look for vectorized slips, before the folder is touched."""
         if not spans:
             return
-        checks = [dataclasses.replace(self._scheduler.task_for(sample_of(spans)), check_only=True)]
+        sample = covering(spans, lambda span: json.loads(span.scenario) | {"methods": list(span.variants)})
+        checks = [dataclasses.replace(self._scheduler.task_for(sample), check_only=True)]
 
         def retry_without_the_dead(task: Task, outcome: Outcome) -> None:
             if outcome.needs_shipment or (outcome.death and outcome.death.function is None):

@@ -1,24 +1,23 @@
 """The grid: every scenario, and each method's variants in it."""
 
 import itertools
-import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mcstudy.errors import StudyError, unknown
-from mcstudy.kinds import Kind, canonical, kind_of, widest
+from mcstudy.kinds import Kind, canonical, kind_of, widest, with_texts
 from mcstudy.run.config import Config
 from mcstudy.run.inputs import input_file
 from mcstudy.run.sweeps import MOST_CELLS, Typed, parse, too_large
 from mcstudy.run.tasks import InputFile, Span, Variants
 from mcstudy.store.coverage import Coverage
 from mcstudy.study.loading import LoadedStudy
-from mcstudy.study.parameters import REQUIRED, Parameter
+from mcstudy.study.parameters import REQUIRED, Parameter, depth_of
 from mcstudy.study.wiring import RUN_SETTINGS
 
 Axes = dict[str, list[Any]]
@@ -41,7 +40,7 @@ def swept(value: Any, parameter: Parameter) -> list[Any]:
     """The distinct values of a sweep, coerced. A sequence is a sweep, unless it is one value of a list."""
     if isinstance(value, Typed):
         values: Any = parse(value, parameter)
-    elif _is_sequence(value) and not (parameter.is_sequence and not any(map(_is_sequence, value))):
+    elif depth_of(value) > parameter.depth:
         values = value
     else:
         values = [value]
@@ -49,11 +48,15 @@ def swept(value: Any, parameter: Parameter) -> list[Any]:
         raise too_large(f"the sweep of {parameter.name}", len(values))
     if not len(values):
         raise StudyError(f"the sweep of {parameter.name} is empty: {value}")
-    return list({repr(item): item for item in map(parameter.coerce, values)}.values())
+    return list(_distinct(map(parameter.coerce, values)).values())
 
 
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+def _distinct(values: Iterable[Any]) -> dict[Any, Any]:
+    """Without a declared type, 1 and 1.0 stay as given, but are one value."""
+    found: dict[Any, Any] = {}
+    for value in values:
+        found.setdefault(value if type(value) in (int, float) else repr(value), value)
+    return found
 
 
 def make_plan(config: Config, study: LoadedStudy, methods: Sequence[str], seeds: int = 1) -> Plan:
@@ -96,7 +99,7 @@ class _Resolver:
             name: widest(each.kind for each in wiring.schemas(name)) for name in wiring.parameter_names
         }
         self.files: dict[str, InputFile] = {}
-        self.values: dict[str, dict[str, Any]] = {}
+        self.values: dict[str, dict[Any, Any]] = {}
         self.paths: set[str] = set()
         self._known: dict[tuple[int, str, int], list[Any]] = {}
         self._owners = {
@@ -175,13 +178,15 @@ class _Resolver:
             and re.fullmatch(r"(range|linspace|choice|glob)\(.*\)", value)
         ):
             value = Typed(value)
-        if not is_sweep and _is_sequence(value) and parameter.kind not in ("text", "null"):
+        if not is_sweep and depth_of(value) and parameter.kind not in ("text", "null"):
             raise StudyError(f"{parameter.name} takes one value here, not {value}; put a sweep under `sweep`")
         values = swept(value, parameter) if is_sweep else [parameter.coerce(value)]
-        values = [self._file(each, parameter, folder) if isinstance(each, str) else each for each in values]
+        values = with_texts(values, lambda text: self._file(text, parameter, folder))
         self.kinds[parameter.name] = widest([self.kinds[parameter.name], *map(kind_of, values)])
-        distinct = {repr(each): each for each in values}
-        self.values.setdefault(parameter.name, {}).update(distinct)
+        distinct, known = _distinct(values), self.values.setdefault(parameter.name, {})
+        for key, each in distinct.items():
+            first = known.setdefault(key, each)
+            distinct[key] = first if parameter.annotation is Any else each
         return list(distinct.values())
 
     def _file(self, value: str, parameter: Parameter, folder: Path) -> str:
@@ -222,18 +227,3 @@ def missing_spans(
             for gap, by_method in lacking.items():
                 own = {method: tuple(variants) for method, variants in by_method.items()}
                 yield Span(seed, scenario, own, gap.start, gap.stop)
-
-
-def sample_of(spans: Sequence[Span], most: int = 12) -> list[Span]:
-    """A few spans that between them try each method, each option and the extremes of each number."""
-    values = [json.loads(span.scenario) for span in spans[:: len(spans) // 1000 + 1]]
-    spans = spans[:: len(spans) // 1000 + 1]
-    seen: set[Any] = set()
-    chosen = []
-    for i in dict.fromkeys([0, len(spans) - 1, *range(len(spans))]):
-        extreme = i in (0, len(spans) - 1)
-        options = {(name, repr(v)) for name, v in values[i].items() if extreme or type(v) not in (int, float)}
-        if not (features := options | set(spans[i].variants)) <= seen:
-            seen |= features
-            chosen.append(spans[i])
-    return chosen[:most]

@@ -11,7 +11,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from mcstudy.errors import StudyError, unknown
-from mcstudy.run import global_random
+from mcstudy.kinds import texts_in, with_texts
+from mcstudy.random import global_state
 from mcstudy.run.calls import Caller, Node
 from mcstudy.run.collect import Collected, calls_for
 from mcstudy.run.config import Source
@@ -31,7 +32,7 @@ class _Keeping(Caller):
     """Keeps each exception, for its traceback and the debugger."""
 
     def __init__(self) -> None:
-        super().__init__(global_generators=global_random.GLOBAL_GENERATORS)
+        super().__init__(global_generators=global_state.GLOBAL_GENERATORS)
         self.exceptions: dict[tuple[Failure, int], BaseException] = {}
 
     def failed(self, node: Node, replication: int, error: BaseException) -> Failure:
@@ -104,14 +105,15 @@ def replaying(
     headers = [header for header in place.scan([]).headers.values() if header.method in study.wiring.variants]
     seed, scenario, variants = _locate(headers, study, methods, seed, replication, given)
     paths = {
-        value: study.home / value
+        path: study.home / path
         for text in (scenario, *sum(variants.values(), ()))
         for name, value in json.loads(text).items()
-        if isinstance(value, str) and any(each.is_path for each in study.wiring.schemas(name))
+        if any(each.is_path for each in study.wiring.schemas(name))
+        for path in texts_in(value)
     }
     _note_changes([header for header in headers if header.method in variants], study, paths)
     caller, files = _Keeping(), {name: str(path) for name, path in paths.items()}
-    with global_random.restored(), threadpool_limits(1), study.importable(), caller.active():
+    with global_state.global_generators_at(0), threadpool_limits(1), study.importable(), caller.active():
         yield Replay(Scenario(study.wiring, seed, scenario, files, caller), replication, variants, caller)
 
 
@@ -194,7 +196,7 @@ def _coerced(given: Mapping[str, Any], study: LoadedStudy) -> dict[str, list[Any
             )
         wanted[key] = swept(value, schemas[0])
         if schemas[0].is_path:
-            wanted[key] += [study.stored_path(Path(each)) for each in wanted[key] if each]
+            wanted[key] += with_texts(wanted[key], lambda path: study.stored_path(Path(path)))
     return wanted
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import mcstudy.random
 from mcstudy.errors import StudyError
 from mcstudy.kinds import canonical
+from mcstudy.random.global_state import GENERATOR_TYPES
 from mcstudy.random.plain import PlainStream, stream_key
 from mcstudy.run.blocks import Blocks, block_limit
 from mcstudy.run.calls import Caller, Node
-from mcstudy.run.global_random import GENERATOR_TYPES
 from mcstudy.run.tasks import Failure
 from mcstudy.study import values
 from mcstudy.study.outputs import BadOutput, Outputs, block_outputs
@@ -149,8 +149,8 @@ class Scenario:
                 warned += self._signed(node)
                 if any(isinstance(leaf, GENERATOR_TYPES) for leaf in values.leaves(value)):
                     raise StudyError(
-                        f"{node.wired.function.place} returned a random generator, which would repeat the same "
-                        "draws in every replication; give its users an argument named `rng`"
+                        f"{node.wired.function.place} returned a random generator, which would repeat the "
+                        "same draws in every replication; give its users an argument named `rng`"
                     )
             for old in [key for key in self._once if key[0] is node]:
                 del self._once[old]

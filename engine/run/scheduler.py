@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from mcstudy.kinds import texts_in
 from mcstudy.run.blocks import FIRST_SIZE, Blocks
 from mcstudy.run.casualties import Casualties
 from mcstudy.run.compute import MOST_ROWS
@@ -73,7 +74,7 @@ class Scheduler:
             if self._files
             else ()
         )
-        named = {value for text in texts for value in json.loads(text).values() if isinstance(value, str)}
+        named = set(texts_in([json.loads(text) for text in texts]))
         deaths = self._casualties.deaths
         return Task(
             self._job,

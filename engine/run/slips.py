@@ -1,8 +1,9 @@
 """Catching vectorized functions in which one replication's result depends on its neighbours."""
 
+import random
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,9 +13,30 @@ from mcstudy.run.scenario import Scenario
 from mcstudy.run.tasks import Failure
 from mcstudy.study.values import SCALARS, leaves, take
 
+T = TypeVar("T")
+_CANDIDATES, _MOST_OPTIONS, _MOST_NUMBERS = 2000, 50, 12
 _PRIMES = [n for n in range(2, 500) if all(n % d for d in range(2, n))]
 # A slip changes only some of a test's decisions, so outputs with few values need many rows to show it.
 _DISCRETE_VALUES, _SECONDS = 300, 0.5
+
+
+def covering(items: Sequence[T], values_of: Callable[[T], Mapping[str, Any]]) -> list[T]:
+    """A few items that between them try every option, and then as many numbers as there is room for."""
+    if len(items) > _CANDIDATES:  # at random, since any stride can fall in step with an axis of the grid
+        items = [items[0], *random.Random(0).sample(items, _CANDIDATES), items[-1]]
+    values = [values_of(item) for item in items]
+    seen: set[tuple[str, str]] = set()
+    chosen: dict[int, T] = {}
+    for options_only in (True, False):
+        for i in (0, len(items) - 1, *range(len(items))):
+            features = {(name, repr(value)): type(value) in (int, float) for name, value in values[i].items()}
+            is_new = any(
+                key not in seen for key, is_number in features.items() if not (options_only and is_number)
+            )
+            if (is_new or not chosen) and len(chosen) < (_MOST_OPTIONS if options_only else _MOST_NUMBERS):
+                seen.update(features)
+                chosen[i] = items[i]
+    return list(chosen.values())
 
 
 def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from mcstudy.analysis import check_measure, summarize
 from mcstudy.api import call_text
 from mcstudy.errors import StudyError, as_study_error
-from mcstudy.kinds import stored
+from mcstudy.kinds import stored, with_texts
 from mcstudy.run.config import Source
 from mcstudy.run.finish import run_request
 from mcstudy.run.request import Request, make_request
@@ -59,11 +59,10 @@ def solve_for(source: Source, goal: Goal, overrides: Mapping[str, Any], command:
     ends = _checked_request(source, goal, overrides, command)
     settings = {key: value for key, value in overrides.items() if key.partition(".")[0] in _SETTINGS_KEPT}
     settings.setdefault("out", f"{ends.settings.out}-solve")
-    files, rows = ends.plan.files, []
+    paths, rows = {name: ends.plan.files[name].path for name in ends.plan.paths}, []
     for method, others in _cells(ends, goal):
         pinned = {
-            key: [files[v].path if isinstance(v, str) and v in ends.plan.paths else v]
-            for key, v in others.items()
+            key: [with_texts(value, lambda text: paths.get(text, text))] for key, value in others.items()
         }
         cell = _Cell(source, settings | pinned | {"methods": [method]}, command, goal, ends.settings.seeds[0])
         shown = {key: stored(value, ends.plan.kinds[key]) for key, value in others.items()}

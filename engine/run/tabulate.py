@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mcstudy.errors import StudyError
 from mcstudy.kinds import Kind, kind_of, widest
 from mcstudy.rows import IDENTITY_COLUMNS, MESSAGE_COLUMNS
-from mcstudy.run.collect import Collected
+from mcstudy.run.collect import NOT_FINITE, Collected
 from mcstudy.run.scenario import Scenario
 from mcstudy.store.part import Header, Part, Segment, merged_kinds
 from mcstudy.study.outputs import BadOutput, Label, Outputs, true_values
@@ -198,7 +198,7 @@ def _add_messages(
         finite := np.isfinite(estimates)
     ).all():
         for row in np.flatnonzero(~finite & table.rows(table.estimated)).tolist():
-            part.texts["error"][row] = f"the estimate is not finite: {estimates[row]}"
+            part.texts["error"][row] = f"{NOT_FINITE}: {estimates[row]}"
 
 
 def _header(

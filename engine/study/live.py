@@ -1,21 +1,28 @@
 """Fingerprints of functions that have no file to read, as in a notebook: their bytecode and all it names."""
 
 import dis
+import enum
 import functools
+import importlib
 import io
 import pickle
+import random
+import re
 import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from joblib.hashing import NumpyHasher
 
 from mcstudy.errors import StudyError, describe, is_library
 from mcstudy.study.declaration import Function, Study
 from mcstudy.study.fingerprint import Fingerprint
 
+_GLOBAL_GENERATORS = {"numpy": np.random.mtrand._rand, "python": random._inst}  # type: ignore[attr-defined]
+_NAMED_IN_TEXT = re.compile(r"\b([^\W\d]\w*)[.(]|@(\w+)")  # as in "y ~ np.log(f(x))" and "x > @cut"
 _CLASS_BOOKKEEPING = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "_abc_impl"}
 
 
@@ -25,6 +32,8 @@ class LiveCode:
     def __init__(self, study: Study) -> None:
         self.modules: set[str] = set()
         self.homes = {study.module, "__main__"}
+        self.constants: dict[str, dict[str, Any]] = {}  # of the user's other modules, which may have been set
+        self.named_in_text: dict[str, dict[str, Any]] = {}  # by function: globals that its formulas use
         for function in study.functions.values():
             home = getattr(function.python, "__module__", None) or "__main__"
             if not is_library(getattr(sys.modules.get(home), "__file__", None) or ""):
@@ -33,6 +42,10 @@ class LiveCode:
     def fingerprint(self, function: Function) -> Fingerprint:
         """The function itself, and each global that it or its helpers read."""
         found: Fingerprint = {}
+        namespace = getattr(function.python, "__globals__", {})
+        namespace = namespace if namespace.get("__name__") in self.homes else {}
+        # A formula may also come as a parameter, where it cannot be seen from here.
+        self.named_in_text[function.name] = {name: value for name, value in namespace.items() if value is np}
         waiting = {function.name: (function.role, function.vectorized, function.every, function.call)}
         while waiting:
             name, value = waiting.popitem()
@@ -41,7 +54,9 @@ class LiveCode:
                 found[name] = hasher.hash(value)
             except (pickle.PicklingError, TypeError, ValueError) as error:
                 raise unsendable(f"{function.place}, through {name},", error) from None
-            for other, item in hasher.globals.items():
+            in_text = {word: namespace[word] for word in sorted(hasher.words) if word in namespace}
+            self.named_in_text[function.name] |= in_text
+            for other, item in (hasher.globals | in_text).items():
                 label = f"global {other}" if other == function.name else other
                 if label not in found:
                     waiting[label] = item
@@ -54,13 +69,42 @@ class LiveCode:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            _Pickler(stream := io.BytesIO(), self.homes).dump(study)
+            _Pickler(stream := io.BytesIO(), self.homes).dump(
+                _Rebuilt(study, self.named_in_text, self.constants)
+            )
             return stream.getvalue()
         except (pickle.PicklingError, TypeError) as error:
             raise unsendable("the study", error) from None
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
+
+
+class _Rebuilt:
+    """Unpickles as the study, with the globals that pickling its functions leaves out."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, self.arguments
+
+
+def _rebuild(study: Study, named: dict[str, dict[str, Any]], constants: dict[str, dict[str, Any]]) -> Study:
+    for name, values in named.items():
+        getattr(study.functions[name].python, "__globals__", {}).update(values)
+    for module, values in constants.items():
+        vars(importlib.import_module(module)).update(values)
+    return study
+
+
+def _global_generator(name: str) -> Any:
+    return _GLOBAL_GENERATORS[name]
+
+
+def _name_of_global_generator(value: Any) -> str | None:
+    """A frozen SciPy distribution holds NumPy's; a copy of it would never be seeded."""
+    return next((name for name, generator in _GLOBAL_GENERATORS.items() if value is generator), None)
 
 
 def unsendable(user: str, error: Exception) -> StudyError:
@@ -76,6 +120,10 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ in self.homes:
             return _cached, (value.__wrapped__, value.cache_parameters())  # it pickles only by name
+        if isinstance(value, functools.cached_property):  # it holds a lock before Python 3.12
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        if name := _name_of_global_generator(value):
+            return _global_generator, (name,)
         return super().reducer_override(value)
 
 
@@ -88,6 +136,7 @@ class _Hasher(NumpyHasher):
         super().__init__()
         self.code = code
         self.globals: dict[str, Any] = {}
+        self.words: set[str] = set()
         self.seen: list[Any] = []
 
     def memoize(self, value: Any) -> None:
@@ -100,11 +149,15 @@ class _Hasher(NumpyHasher):
         super().save(value if described is None else described)
 
     def _described(self, value: Any) -> tuple[Any, ...] | None:
-        if isinstance(value, Study):
-            return ("study",)
+        if isinstance(value, str):
+            self.words.update(called or marked for called, marked in _NAMED_IN_TEXT.findall(value))
+        if isinstance(value, Study) or _name_of_global_generator(value):
+            return (type(value).__name__,)
+        if isinstance(value, functools.cached_property):
+            return (value.func,)
         if isinstance(value, types.ModuleType):
             self.code.modules.add(value.__name__.partition(".")[0])
-            return ("module", value.__name__)
+            return ("module", value.__name__, self._constants(vars(value)))
         if isinstance(value, types.CodeType):
             return tuple(_instructions(value))
         if isinstance(value, types.MappingProxyType):
@@ -123,14 +176,27 @@ class _Hasher(NumpyHasher):
         is_importable = value.__module__ not in self.code.homes and "<" not in value.__qualname__
         if is_importable or any(value is other for other in self.seen):
             self.code.modules.add(str(value.__module__).partition(".")[0])
-            return (value.__module__ if is_importable else "", value.__qualname__)
+            constants = self._constants(getattr(value, "__globals__", {})) if is_importable else {}
+            return (value.__module__ if is_importable else "", value.__qualname__, constants)
         self.seen.append(value)
+        if isinstance(value, enum.EnumType):
+            return tuple((name, member.value) for name, member in value.__members__.items())
         if isinstance(value, type):
             return (
                 value.__bases__,
                 [item for item in vars(value).items() if item[0] not in _CLASS_BOOKKEEPING],
             )
         return self._function(value)
+
+    def _constants(self, namespace: dict[str, Any]) -> dict[str, Any]:
+        file, name = namespace.get("__file__"), namespace.get("__name__", "")
+        if not file or is_library(file) or name in self.code.homes or name.startswith("mcstudy"):
+            return {}
+        found = {
+            key: v for key, v in namespace.items() if type(v) in (bool, int, float, str) and key[:2] != "__"
+        }
+        self.code.constants[name] = found
+        return found
 
     def _function(self, function: types.FunctionType) -> tuple[Any, ...]:
         namespace = function.__globals__ if function.__globals__.get("__name__") in self.code.homes else {}
@@ -141,7 +207,9 @@ class _Hasher(NumpyHasher):
                 self.globals[instruction.argval] = namespace[instruction.argval]
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
-        return (function.__code__, arguments, function.__defaults__, function.__kwdefaults__, cells)
+        choices = [each for each in function.__annotations__.values() if isinstance(each, enum.EnumType)]
+        defaults = function.__defaults__, function.__kwdefaults__
+        return (function.__code__, arguments, defaults, cells, choices, vars(function))
 
 
 def _all_instructions(code: types.CodeType) -> Iterator[dis.Instruction]:

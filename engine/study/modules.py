@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from mcstudy.errors import StudyError, is_library, located
+from mcstudy.random.global_state import global_generators_at
 from mcstudy.study.declaration import Study
 
 STUDY_MODULE = "_mcstudy_study"
@@ -44,7 +45,7 @@ def imported_names(tree: ast.AST) -> set[str]:
 def local_sources(names: Iterable[str], folders: Sequence[str]) -> dict[str, Source]:
     """The user's own modules among `names`, with all that those import. A package comes whole."""
     found: dict[str, Source] = {}
-    waiting, seen = set(names), {"mcstudy", "__main__", STUDY_MODULE, *sys.stdlib_module_names}
+    waiting, seen = set(names), {"mcstudy", "__main__", STUDY_MODULE}
     while waiting := waiting - seen:
         name = waiting.pop()
         seen.add(name)
@@ -87,7 +88,7 @@ def import_study(source: Source) -> tuple[Study, str, dict[str, Source]]:
     module = ModuleType(STUDY_MODULE)
     module.__file__ = source.file
     names = imported_names(tree)
-    with fresh_imports(folder, local_sources(names, [folder])):
+    with fresh_imports(folder, local_sources(names, [folder])), global_generators_at(0):
         before = set(sys.modules)
         sys.modules[STUDY_MODULE] = module
         try:

@@ -53,6 +53,10 @@ def block_outputs(value: Any, rows: int, grid: tuple[int, ...]) -> Outputs:
     outputs = Outputs(labels, {}, {})
     for name, array in arrays.items():
         targeted = name in by_target or (name in _SHARED_BY_TARGETS and "estimate" in by_target)
+        if grid and "estimate" in by_target and name in _NUMERIC and array.ndim == 2:
+            raise BadOutput(
+                f"{name!r} with one axis, which could be the Grid's or the targets'; give it both"
+            )
         shape = (*full, len(labels)) if targeted else full
         if array.shape != shape:
             array = _spread(name, array, shape, grid)
@@ -76,6 +80,13 @@ def plain_outputs(values: Mapping[int, Any], grid: tuple[int, ...]) -> Iterator[
         yield list(mappings), block_outputs(block, len(mappings), grid)
 
 
+def is_no_result(value: Any) -> bool:
+    """A bare None or NaN, as returned when a fit fails, whatever shape the method's results have."""
+    if type(value) is dict:
+        return "estimate" in value and all(_item(item) is None for item in value.values())
+    return _item(value) is None
+
+
 def true_values(truth: Any, labels: Sequence[Label]) -> dict[str, NDArray[np.float64]]:
     """The columns `truth` and perhaps `truth_mcse`, one value for each label; `[None]` is no target."""
     if isinstance(truth, SimulatedTruth):
@@ -91,12 +102,14 @@ def _by_label(truth: Any, labels: Sequence[Label]) -> NDArray[np.float64]:
     if isinstance(truth, float):
         return np.full(len(labels), truth)
     if hasattr(truth, "items"):
-        if labels[0] is not None and not any(label in truth for label in labels):
-            raise BadOutput(f"values for {list(truth.keys())}, but the targets are {list(labels)}")
+        # A misspelt label leaves a target without a value and a value without a target.
+        keys = [key for key, _ in truth.items()]
+        if labels[0] is not None and set(labels) - set(keys) and set(keys) - set(labels):
+            raise BadOutput(f"values for {keys} (None marks one without), but the targets are {list(labels)}")
         truth = [truth.get(label) for label in labels]
     values = _array("truth", truth)
     if values.ndim and labels[0] is None:
-        return np.array([np.nan])
+        return values.ravel() if values.size == 1 else np.array([np.nan])
     if values.shape not in ((), (len(labels),)):
         raise BadOutput(f"an array of shape {values.shape} for {len(labels)} targets")
     return np.broadcast_to(values, len(labels))
@@ -134,14 +147,23 @@ def _array(name: Any, value: Any) -> NDArray[Any]:
         raise BadOutput(f"{name!r} in shapes that differ; for several values add `target`") from None
     if array.dtype.kind in "fiub":
         return array.astype(np.float64)
-    items = [item for item in array.ravel().tolist() if item is not None and item == item]
+    array = np.fromiter(map(_item, array.ravel().tolist()), object).reshape(array.shape)
+    items = [item for item in array.flat if item is not None]
     if items and all(isinstance(item, str) for item in items) and name not in _NUMERIC:
-        return array.astype(object)
+        return array
     for item in items:
         if not isinstance(item, SCALARS) or not hasattr(item, "__float__"):
             wanted = "a number" if name in _NUMERIC else "a number or text"
             raise BadOutput(f"a {type(item).__name__} as {name!r}, which must be {wanted}")
     return array.astype(np.float64)
+
+
+def _item(value: Any) -> Any:
+    """None for what stands for no value: NaN, pandas' NA, or the root of a negative number."""
+    if isinstance(value, complex):
+        return None if value.imag else value.real
+    is_missing = type(value).__name__ == "NAType" or (isinstance(value, float) and value != value)
+    return None if is_missing else value
 
 
 def _spread(name: str, array: NDArray[Any], shape: tuple[int, ...], grid: tuple[int, ...]) -> NDArray[Any]:

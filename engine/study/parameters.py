@@ -1,7 +1,7 @@
 """A parameter's schema, read from its annotation and default, and the checking of values against it."""
 
 import contextlib
-import copy
+import dataclasses
 import enum
 import inspect
 import math
@@ -15,9 +15,10 @@ from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, TypeVar, Union
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcstudy.errors import StudyError, unknown
-from mcstudy.kinds import Kind, kind_of, widest
+from mcstudy.kinds import Kind, kind_of, widest, with_texts
 
 T = TypeVar("T")
 _GRID = "grid"
@@ -45,12 +46,12 @@ class Parameter:
             annotation = annotation.__origin__
         if grid:
             (annotation,) = typing.get_args(annotation)
-        if annotation is not REQUIRED and not isinstance(annotation, TypeVar):
+        annotation = _understood(annotation, default)
+        if annotation is not Any:
             return cls(name, annotation | None if default is None else annotation, default, grid)
         if default is REQUIRED or default is None or grid:
             return cls(name, Any, default, grid)
-        found = type(default.item() if isinstance(default, np.generic) else default)
-        return cls(name, Path if issubclass(found, PurePath) else found, default, inferred=True)
+        return cls(name, _type_of(default), default, inferred=True)
 
     @property
     def alternatives(self) -> tuple[Any, ...]:
@@ -71,15 +72,17 @@ class Parameter:
 
     @property
     def is_path(self) -> bool:
-        return Path in self.alternatives
+        return _mentions(self.annotation, Path)
 
     @property
     def is_text(self) -> bool:
         return set(self.alternatives) <= {str, Path, type(None)}
 
     @property
-    def is_sequence(self) -> bool:
-        return any(_base(each) in _SEQUENCES for each in self.alternatives)
+    def depth(self) -> int:
+        """How deeply lists nest in one value."""
+        own = max(map(_declared_depth, self.alternatives))
+        return max(own, depth_of(self.default) - self.grid) if own else 0
 
     @property
     def in_words(self) -> str:
@@ -103,15 +106,52 @@ class Parameter:
     def argument(self, value: Any, files: Mapping[str, str]) -> Any:
         """What the function receives for the coerced `value`; `files` says where each path now is."""
         if self.grid:
-            return np.array(value)
-        if self.is_path and isinstance(value, str):
-            return Path(files[value])
+            items = [dataclasses.replace(self, grid=False).argument(item, files) for item in value]
+            return np.array(items) if all(isinstance(item, int | float | str) for item in items) else items
+        value = with_texts(value, (lambda text: Path(files[text])) if self.is_path else str)
         for each in self.alternatives:
             if isinstance(value, list) and _base(each) in (tuple, np.ndarray):
                 return tuple(value) if _base(each) is tuple else np.array(value)
             if isinstance(each, enum.EnumType) and value in _choices(each):
                 return each[value]
-        return copy.deepcopy(value) if isinstance(value, list | dict) else value
+        return value
+
+
+def depth_of(value: Any) -> int:
+    if isinstance(value, list | tuple | range):
+        return 1 + (depth_of(value[0]) if value else 0)
+    return getattr(value, "ndim", 0)
+
+
+def _declared_depth(annotation: Any) -> int:
+    if _base(annotation) not in _SEQUENCES:
+        return 0
+    items = typing.get_args(annotation) if _base(annotation) is not np.ndarray else ()
+    return 1 + max(map(_declared_depth, items), default=0)
+
+
+def _mentions(annotation: Any, wanted: type) -> bool:
+    return annotation is wanted or any(_mentions(each, wanted) for each in typing.get_args(annotation))
+
+
+def _understood(annotation: Any, default: Any) -> Any:
+    """The annotation as one that values can be checked against; `Any` if it says nothing of use."""
+    if isinstance(annotation, type) and issubclass(annotation, np.generic):
+        return {"f": float, "i": int, "u": int, "b": bool}.get(np.dtype(annotation).kind, Any)
+    if _base(annotation) is np.ndarray:
+        return _type_of(default) if isinstance(default, np.ndarray) else NDArray[np.float64]
+    known = (*_SCALARS, *_SEQUENCES, str, Path, dict, Mapping, Literal)
+    is_known = (_base(each) in known or isinstance(each, enum.EnumType) for each in _alternatives(annotation))
+    return annotation if all(is_known) else Any
+
+
+def _type_of(default: Any) -> Any:
+    if isinstance(default, np.ndarray):
+        return {"f": NDArray[np.float64], "i": NDArray[np.int64]}.get(default.dtype.kind, np.ndarray)
+    if isinstance(default, list | tuple) and default and all(isinstance(item, float) for item in default):
+        return list[float] if isinstance(default, list) else tuple[float, ...]
+    found = type(default.item() if isinstance(default, np.generic) else default)
+    return Path if issubclass(found, PurePath) else list if found is range else found
 
 
 def is_data(value: Any) -> bool:
@@ -186,8 +226,14 @@ def _coerce(value: Any, annotation: Any) -> Any:
     base = _base(annotation)
     if base in (int, float):
         return _number(value, base)
+    if base is np.ndarray and isinstance(value, list):
+        number = (
+            int if _mentions(annotation, np.int64) else float if _mentions(annotation, np.float64) else Any
+        )
+        np.array(value)  # raises if ragged
+        return [_coerce(item, annotation if isinstance(item, list) else number) for item in value]
     if base in _SEQUENCES and isinstance(value, list):
-        items = typing.get_args(annotation) if base is not np.ndarray else ()
+        items = typing.get_args(annotation)
         if base is tuple and items and Ellipsis not in items:
             return [_coerce(*pair) for pair in zip(value, items, strict=True)]
         return [_coerce(item, items[0]) for item in value] if items else value
@@ -195,9 +241,7 @@ def _coerce(value: Any, annotation: Any) -> Any:
         return str(value)
     if base in (dict, Mapping) and isinstance(value, dict):
         return value
-    if base is Any:  # 1 and 1.0 must be one cell
-        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
-    if type(value) is base:
+    if base is Any or type(value) is base:
         return value
     raise TypeError
 

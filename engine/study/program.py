@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from mcstudy.cache import cache_folder
+from mcstudy.random.global_state import global_generators_at
 from mcstudy.study.declaration import Study
 from mcstudy.study.fingerprint import digest
 from mcstudy.study.modules import STUDY_MODULE, Source, study_in
@@ -38,10 +39,11 @@ class Program:
         sys.meta_path[:] = [_Finder(self), *(each for each in sys.meta_path if not isinstance(each, _Finder))]
         for name in self.modules:
             sys.modules.pop(name, None)
-        if self.pickled:
-            return pickle.loads(self.pickled)
-        sys.path.insert(0, str(Path(self.modules[STUDY_MODULE].file).parent))
-        return study_in(importlib.import_module(STUDY_MODULE))
+        with global_generators_at(0):  # a design drawn at import must be the same in every worker
+            if self.pickled:
+                return pickle.loads(self.pickled)
+            sys.path.insert(0, str(Path(self.modules[STUDY_MODULE].file).parent))
+            return study_in(importlib.import_module(STUDY_MODULE))
 
     def with_original_paths(self, text: str) -> str:
         """Make a traceback or message name the user's files, not their copies."""

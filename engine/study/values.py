@@ -3,11 +3,15 @@
 import copy
 import dataclasses
 import enum
+import types
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+
+from mcstudy.errors import StudyError
 
 SCALARS = (float, int, str, np.generic, type(None), complex, bytes, range, PurePath, enum.Enum)
 
@@ -27,8 +31,17 @@ def _parts(value: Any) -> Sequence[Any] | None:
     if isinstance(value, list) or type(value) is tuple or hasattr(type(value), "_make"):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+        return [getattr(value, name) for name in _attributes(value)]
     return None
+
+
+def _attributes(record: Any) -> list[str]:
+    """A dataclass's fields, and what else it has set, except what it can compute again."""
+    fields = [field.name for field in dataclasses.fields(record)]
+    others = getattr(record, "__dict__", {}).keys() - fields
+    return fields + sorted(
+        name for name in others if not isinstance(getattr(type(record), name, None), cached_property)
+    )
 
 
 def _rebuilt(like: Any, parts: list[Any]) -> Any:
@@ -39,8 +52,8 @@ def _rebuilt(like: Any, parts: list[Any]) -> Any:
     if isinstance(like, list | tuple):
         return getattr(like, "_make", type(like))(parts)
     rebuilt = object.__new__(type(like))
-    for field, part in zip(dataclasses.fields(like), parts, strict=True):
-        object.__setattr__(rebuilt, field.name, part)
+    for name, part in zip(_attributes(like), parts, strict=True):
+        object.__setattr__(rebuilt, name, part)
     return rebuilt
 
 
@@ -66,12 +79,24 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def _deep_copy(value: Any) -> Any:
+    if isinstance(value, types.FunctionType) and any(
+        isinstance(cell.cell_contents, np.random.Generator) for cell in value.__closure__ or ()
+    ):
+        raise StudyError(
+            f"the returned function {value.__qualname__} holds `rng`, so its draws would depend on who called it "
+            "before; let it take a generator as an argument, or return an object that holds one"
+        )
     # A frozen SciPy distribution holds the global generator; a copy of that would repeat its draws.
     shared = np.random.mtrand._rand
     try:
         return copy.deepcopy(value, {id(shared): shared})
-    except TypeError:  # a connection, a module or a lock can only be shared
-        return value
+    except TypeError:
+        if isinstance(value, Iterator):
+            name = getattr(value, "__qualname__", type(value).__name__)
+            raise StudyError(
+                f"the returned iterator {name} could be read by one method only; return a list"
+            ) from None
+        return value  # a connection, a module or a lock can only be shared
 
 
 def _array_copy(array: Any) -> Any:
@@ -124,7 +149,7 @@ def stack(values: Sequence[Any]) -> Any:
     is_numbers = isinstance(first, list) and all(isinstance(item, SCALARS) for item in first)
     if isinstance(first, SCALARS) or hasattr(first, "__array__") or is_numbers:
         try:
-            return np.array(values)
+            return np.ma.stack(values) if hasattr(first, "filled") else np.array(values)
         except ValueError:
             raise Ragged from None
     if _parts(first) is None:

@@ -280,3 +280,32 @@ def test_a_random_function_needs_rng_inside_a_study():
     """)  # fmt: skip
     with pytest.warns(mcstudy.IncompleteWarning, match="(?s)every replication of careless failed.*rng"):
         mcstudy.run(study, replications=2)
+
+
+@pytest.mark.parametrize("sweep", [{"kind": list("abc"), "c": [1, 3, 4, 5, 6]}, {"process": [1, 2, 3]}])
+def test_a_slip_in_one_branch_among_many_is_found(sweep):
+    study = write_study("""
+        @study.generate(vectorized=True)
+        def draw(rng, process: int = 1):
+            return rng.normal(size=4)
+
+        @study.method(vectorized=True)
+        def m(data, process, c: int = 1, kind: str = "a"):
+            return data[:, 0] / (data.std() if kind == "b" or process == 2 else c)
+    """)
+    with pytest.raises(StudyError, match="differs between blocks"):
+        mcstudy.run(study, **sweep)
+
+
+def test_a_bare_nan_fails_every_target_and_variant():
+    method = """
+        @study.method
+        def m(data, h: Grid[float] = (1, 2)):
+            return np.nan if data[0] > 0 else {"target": ["a", "b"], "estimate": np.outer(h, data[:2])}
+    """
+    rates = (
+        mcstudy.run(write_study(PLAIN, method), replications=40).summary().query("measure == 'failure_rate'")
+    )
+    assert (
+        list(rates.target) == list("abab") and rates.value.nunique() == 1 and 0.2 < rates.value.iloc[0] < 0.8
+    )

@@ -81,13 +81,17 @@ def test_a_hang_in_compiled_code_times_out_alone_and_compiling_does_not(capfd):
     assert frame.estimate.count() == 39
 
 
-def test_a_longer_timeout_recomputes_what_timed_out():
-    study = write_study(
-        doomed(1), UNIFORM, "@study.method\ndef nap(data):\n    return time.sleep(data in DOOMED) or 0\n"
-    )
-    assert mcstudy.run(study, replications=5, timeout=0.5).replications.error.count() == 1
-    assert mcstudy.run(study, replications=5).replications.error.count() == 1
-    assert mcstudy.run(study, replications=5, timeout=60).replications.error.count() == 0
+def test_a_longer_timeout_recomputes_what_timed_out_and_loses_nothing():
+    nap = "@study.method\ndef nap(data, k: int = 1):\n    return time.sleep(k * (data in DOOMED)) or 0\n"
+    study = write_study(doomed(1), UNIFORM, nap)
+    for settings, failed in (
+        ({"k": [0, 1], "timeout": 0.5}, 1),
+        ({}, 1),
+        ({"k": 0, "timeout": 60}, 1),
+        ({"timeout": 60}, 0),
+    ):
+        frame = mcstudy.run(study, replications=5, **settings).replications
+        assert (len(frame), frame.error.count()) == (15, failed)
 
 
 def test_a_worker_killed_from_outside_costs_nothing():

@@ -243,3 +243,60 @@ def test_another_study_is_refused_and_changed_libraries_are_reported(capfd):
     manifest = mcstudy.run("study.py", replications=4).manifest
     assert f"numpy 1.0 → {np.__version__}" in capfd.readouterr().err
     assert [timing["versions"]["numpy"] for timing in manifest["timings"]] == ["1.0", np.__version__]
+
+
+def test_lists_of_paths_and_helpers_with_a_standard_name_are_watched():
+    Path("a.txt").write_text("1"), Path("colorsys.py").write_text("SHIFT = 0\n")
+    body = "@study.method\ndef m(files: list[Path]):\n    return float(files[0].read_text()) + SHIFT\n"
+    study = write_study("from colorsys import SHIFT\n", body)
+    for file, text, expected in (("a.txt", "1", 1), ("a.txt", "2", 2), ("colorsys.py", "SHIFT = 5\n", 7)):
+        Path(file).write_text(text)
+        assert set(mcstudy.run(study, files=["a.txt"], replications=expected).replications.estimate) == {
+            expected
+        }
+
+
+def test_a_design_drawn_at_import_is_the_same_in_every_run():
+    study = write_study("BETA = np.random.normal()\n@study.method\ndef m(mu):\n    return BETA\n")
+    mcstudy.run(study, mu=1, replications=2)
+    assert mcstudy.run(study, mu=1, replications=4).replications.estimate.nunique() == 1
+    with pytest.raises(mcstudy.StudyError, match="holds mu=1, and mu has no declared type"):
+        mcstudy.run(study, mu=1.0)
+
+
+NOTEBOOK_HABITS = """
+import enum, pandas as pd, scipy.stats, notebook_helper
+law, cut = scipy.stats.t(3), 2
+class Scale(enum.Enum):
+    large = 1
+class Box:
+    @functools.cached_property
+    def one(self):
+        return 1
+def factor():
+    return factor.value
+factor.value = 1
+@study.method
+def m(scale: Scale):
+    kept = pd.DataFrame({"x": [1, 2, 3, 4]}).query("x > @cut")
+    return {"draw": law.rvs(), "estimate": len(kept) * scale.value * factor() * Box().one * notebook_helper.SIZE}
+"""
+
+
+def test_notebook_habits(here, monkeypatch):
+    Path("notebook_helper.py").write_text("SIZE = 1\n")
+    monkeypatch.syspath_prepend(here)
+    cells = notebook(NOTEBOOK_HABITS)
+
+    def run(count):
+        return mcstudy.run(cells["study"], scale="large", replications=count).replications
+
+    run(4), np.random.normal()
+    assert run(8).draw.nunique() == 8 and not Path("results/study/superseded").exists()
+    for change, expected in (("cut = 1", 3), ("factor.value = 2", 6), ("notebook_helper.SIZE = 2", 12)):
+        exec(change, cells)
+        assert set(run(8).estimate) == {expected}
+    cells = notebook(NOTEBOOK_HABITS)
+    run(8)
+    cells = notebook(NOTEBOOK_HABITS.replace("large = 1", "large = 10"))
+    assert set(run(8).estimate) == {40}

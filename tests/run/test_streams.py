@@ -109,7 +109,7 @@ def test_seeding_at_import_and_in_a_method_does_not_hide_global_draws():
             "variable `own`",
         ),
         (
-            "@study.setup\ndef own(rng):\n    return rng\n@study.method\ndef m(own):\n    return own.random()",
+            "@study.setup\ndef own(rng):\n    return rng\n@study.method\ndef m(own):\n    return 0",
             "returned a random generator",
         ),
     ],

@@ -43,9 +43,10 @@ def states() -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def restored() -> Iterator[None]:
-    """Leave the caller's own global generators as they were."""
+def global_generators_at(key: int) -> Iterator[None]:
+    """Seed them for a while, and leave the caller's as they were."""
     numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
+    seeder(GLOBAL_GENERATORS - {"numba"})(key, 0)
     try:
         yield
     finally:
