@@ -68,7 +68,8 @@ class Results(Analysis):
                 "seed": segment.seed,
                 **json.loads(segment.scenario),
             }
-            return f"mcstudy.replay({str(self.path)!r}, study=study, {', '.join(f'{k}={v!r}' for k, v in given.items())})"
+            keywords = ", ".join(f"{name}={value!r}" for name, value in given.items())
+            return f"mcstudy.replay({str(self.path)!r}, study=study, {keywords})"
         words = [f"replication={entry['replication']}", f"seed={segment.seed}", f"methods={entry['method']}"]
         words += [f"{name}={_as_typed(value)}" for name, value in values.items()]
         return shlex.join(["mcstudy", "replay", str(self.path), *words])

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
 import warnings
@@ -45,6 +46,7 @@ example:
 Give the parameters, and seed=, that tell the scenario from the folder's others.
 methods= limits the methods; study= names the study's file if it has moved.
 """
+_MODULES = {"list": "listing"}
 _STUDY = "a Python file, a YAML experiment or a built-in name"
 
 
@@ -114,12 +116,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 0
     if arguments[0] not in parsers:
         raise unknown("command", arguments[0], parsers)
-    options = parsers[arguments[0]].parse_intermixed_args(arguments[1:])
+    words = arguments[1:]
+    if arguments[0] in ("summary", "report"):  # level=0.9 reads as in the other commands
+        words = [re.sub(r"^(?=(level|measures|format|output)=)", "--", word) for word in words]
+    options = parsers[arguments[0]].parse_intermixed_args(words)
     options.typed = list(arguments)
     return import_module(f"mcstudy.cli.{_MODULES.get(arguments[0], arguments[0])}").main(options) or 0
-
-
-_MODULES = {"list": "listing"}
 
 
 def _terminated(*_: Any) -> NoReturn:

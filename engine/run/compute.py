@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import joblib
+
 from mcstudy.errors import StudyError
 from mcstudy.kinds import texts_in
 from mcstudy.random import global_state
@@ -33,6 +35,7 @@ class Computer:
     def __init__(self, program: Program, record: Any) -> None:
         self.program, self.record = program, record
         self.wiring = wire(program.load())
+        self._modules_seen = 0
         self._has_targets = program.mentions("target")
         self._scenarios: dict[tuple[int, str], Scenario] = {}
         self._global_generators: frozenset[str] = frozenset()
@@ -53,9 +56,12 @@ class Computer:
         while True:
             before = global_state.scrambled_states()
             caller = Caller(self.record, task.deaths, task.job.timeout, self._global_generators)
-            with caller.active():
+            with caller.active(), joblib.parallel_config("sequential"):
                 outcome = self._check(task, caller) if task.check_only else self._spans(task, caller)
             self._refuse_own_generators()
+            if len(sys.modules) != self._modules_seen:
+                self.program.refuse_unseen_modules()
+                self._modules_seen = len(sys.modules)
             moved = {name for name, state in global_state.states().items() if before.get(name) != state}
             if moved <= self._global_generators:
                 outcome.global_generators = self._global_generators

@@ -8,11 +8,13 @@ import mmap
 import multiprocessing
 import os
 import re
+import signal
 import sys
 import tempfile
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +58,10 @@ class Child:
         _starter.submit(self._start).result()
 
     def _start(self) -> None:
+        if os.name == "posix":
+            # Children inherit the mask, so Ctrl-C cannot hit one while it starts. The tracker would undo it.
+            resource_tracker.ensure_running()
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         # Dask's workers are daemons, which may not have children lest they outlive them; ours cannot.
         process = multiprocessing.current_process()
         was_daemon, process.daemon = process.daemon, False
@@ -114,6 +120,7 @@ class Children:
             if outcome.death:
                 self._all.discard(child)
             else:
+                child.modules_digest = "unknown" if outcome.error else child.modules_digest  # not to be kept
                 self._ready.append((child, loading))
             self._changed.notify_all()
         return outcome

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from mcstudy.errors import StudyError
@@ -31,11 +32,16 @@ def stale_parts(writer: Writer, manifest: Manifest) -> dict[str, str]:
     """Each stale part's name, with the reason."""
     previous = writer.previous
     reasons = {name: why_stale(header, manifest.study) for name, header in writer.headers.items()}
-    if previous and previous.study["name"] != manifest.study["name"] and reasons and all(reasons.values()):
-        raise StudyError(
-            f"{writer.folder.path} holds the results of another study, {previous.study['name']}; "
-            "choose another out="
+    if previous and reasons and all(reasons.values()):
+        old, origin = previous.study, manifest.study["origin"]
+        has_moved = (
+            not old["origin"] or not origin or old["origin"] == origin or not Path(old["origin"]).exists()
         )
+        if old["name"] != manifest.study["name"] or not has_moved:
+            other = old["origin"] or old["name"]
+            raise StudyError(
+                f"{writer.folder.path} holds the results of another study, {other}; choose another out="
+            )
     return {name: reason for name, reason in reasons.items() if reason}
 
 

@@ -38,10 +38,10 @@ def parse(text: str, parameter: Parameter) -> list[Any]:
         # Formulas, paths and accented words are outside the grammar, but need no quotes to be clear.
         if (parameter.is_text or parameter.choices) and not ("," in text and "(" in text):
             return [item.strip() for item in text.split(",")]
-        reason = str(error).splitlines()[0]
-        raise StudyError(
-            f"cannot read {name}={text} ({reason}); quote text, as in \"{name}='a b'\""
-        ) from None
+        advice = f"quote text, as in \"{name}='a b'\""
+        if parameter.kind in ("int", "float"):
+            advice = "write 1,2,3 or range(start,stop,step) or linspace(first,last,count)"
+        raise StudyError(f"cannot read {name}={text}; {advice}") from None
     if isinstance(value, RangeSweep):
         return _range(name, value)
     if isinstance(value, Glob):

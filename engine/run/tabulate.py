@@ -16,6 +16,7 @@ from mcstudy.store.part import Header, Part, Segment, merged_kinds
 from mcstudy.study.outputs import BadOutput, Label, Outputs, true_values
 
 _RESERVED = {*IDENTITY_COLUMNS, *MESSAGE_COLUMNS, "truth_mcse"}
+_POSSIBLE = {"se": (0, np.inf), "reject": (0, 1)}
 _MOST_VALUES = 200_000_000
 Where = slice | NDArray[np.intp]
 
@@ -194,6 +195,10 @@ def _add_messages(
         part.texts[name] = {
             row: messages[r] for row, r in zip(rows.tolist(), numbers[rows].tolist(), strict=True)
         }
+    for name, (lowest, highest) in _POSSIBLE.items():
+        if (column := part.numbers.get(name)) is not None:
+            for row in np.flatnonzero((column < lowest) | (column > highest)).tolist():
+                part.texts["error"][row] = f"{name} is outside [{lowest}, {highest}]"
     if (estimates := part.numbers.get("estimate")) is not None and not (
         finite := np.isfinite(estimates)
     ).all():

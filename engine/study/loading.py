@@ -56,6 +56,8 @@ def built_in_studies() -> dict[str, Path]:
 
 
 def load_study(study: Study | str | Path) -> LoadedStudy:
+    if STUDY_MODULE in sys.modules:
+        raise StudyError('a study cannot start a run; put that call under `if __name__ == "__main__":`')
     if isinstance(study, Study):
         return _from_object(study)
     if str(study) in built_in_studies():

@@ -46,6 +46,8 @@ def block_outputs(value: Any, rows: int, grid: tuple[int, ...]) -> Outputs:
     mapping = _as_mapping(value)
     labels = _labels(mapping["target"]) if "target" in mapping else ()
     arrays = {name: _array(name, item) for name, item in mapping.items() if name != "target"}
+    if "target" in mapping and not labels:  # as when a selection picks nothing
+        arrays = {name: array for name, array in arrays.items() if array.size}
     full, variants = (rows, *grid), math.prod(grid)
     by_target = {name for name, array in arrays.items() if labels and array.ndim > len(full)}
     if labels and not by_target:
@@ -128,7 +130,7 @@ def _as_mapping(value: Any) -> Mapping[str, Any]:
 
 
 def _labels(target: Any) -> tuple[Label, ...]:
-    if isinstance(target, str) or not hasattr(target, "__len__") or not len(target):
+    if isinstance(target, str) or not hasattr(target, "__len__"):
         raise BadOutput(f"the target {target!r}; `target` must be a list of labels")
     labels = tuple(label.item() if isinstance(label, np.generic) else label for label in target)
     if not all(type(label) in (str, int, float) and label == label for label in labels):

@@ -12,8 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from mcstudy.cache import cache_folder
+from mcstudy.errors import StudyError, is_library
 from mcstudy.random.global_state import global_generators_at
 from mcstudy.study.declaration import Study
 from mcstudy.study.fingerprint import digest
@@ -45,6 +47,28 @@ class Program:
             sys.path.insert(0, str(Path(self.modules[STUDY_MODULE].file).parent))
             return study_in(importlib.import_module(STUDY_MODULE))
 
+    def refuse_unseen_modules(self) -> None:
+        """A module of the user's that no import statement names has no fingerprint, and is not shipped."""
+        folders = [Path(entry).resolve() for entry in sys.path if not is_library(entry)]
+        for name, module in list(sys.modules.items()):
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            if (
+                name in self.modules
+                or name.startswith("mcstudy")
+                or not file.endswith(".py")
+                or is_library(file)
+            ):
+                continue
+            own = Path(*name.split("."))
+            if any(
+                Path(file).resolve() in (folder / f"{own}.py", folder / own / "__init__.py")
+                for folder in folders
+            ):
+                raise StudyError(
+                    f"the study imports {file} in a way that hides it, so an edit to it would go unnoticed; "
+                    f"add `import {name}` at the top of the study"
+                )
+
     def with_original_paths(self, text: str) -> str:
         """Make a traceback or message name the user's files, not their copies."""
         for name, source in self.modules.items():
@@ -65,6 +89,11 @@ def write_once(path: Path, content: bytes) -> None:
         Path(stream.name).replace(path)
 
 
+class _Loader(importlib.machinery.SourceFileLoader):
+    def set_data(self, *_: Any, **__: Any) -> None:
+        """Keep no bytecode: a set literal read back from it iterates in another order."""
+
+
 class _Finder(importlib.abc.MetaPathFinder):
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -83,6 +112,6 @@ class _Finder(importlib.abc.MetaPathFinder):
         return importlib.util.spec_from_file_location(
             name,
             source.file,
-            loader=importlib.machinery.SourceFileLoader(name, os.fspath(copy)),
+            loader=_Loader(name, os.fspath(copy)),
             submodule_search_locations=[str(Path(source.file).parent)] if source.is_package else None,
         )

@@ -83,8 +83,8 @@ def _deep_copy(value: Any) -> Any:
         isinstance(cell.cell_contents, np.random.Generator) for cell in value.__closure__ or ()
     ):
         raise StudyError(
-            f"the returned function {value.__qualname__} holds `rng`, so its draws would depend on who called it "
-            "before; let it take a generator as an argument, or return an object that holds one"
+            f"the returned function {value.__qualname__} holds `rng`, so its draws would depend on who "
+            "called it before; let it take a generator as an argument, or return an object that holds one"
         )
     # A frozen SciPy distribution holds the global generator; a copy of that would repeat its draws.
     shared = np.random.mtrand._rand

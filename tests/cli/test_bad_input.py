@@ -71,6 +71,7 @@ def test_arguments(cli, words, message):
     ("body", "message"),
     [
         ("", "the study has no method"),
+        (MEANS + "import mcstudy; mcstudy.run(study)", "put that call under"),
         ("del study", "defines no `study = Study()`"),
         ("x = (", "study.py, line 8: SyntaxError"),
         ("import absent_module", "study.py, line 8: ModuleNotFoundError"),

@@ -309,3 +309,15 @@ def test_a_bare_nan_fails_every_target_and_variant():
     assert (
         list(rates.target) == list("abab") and rates.value.nunique() == 1 and 0.2 < rates.value.iloc[0] < 0.8
     )
+
+
+def test_no_targets_is_a_row_and_an_impossible_output_fails_its_row():
+    method = """
+        @study.method
+        def m(data):
+            picked = [0] * int(data[0] > 0)
+            return {"target": picked, "estimate": data[picked], "se": data[picked] - 1}
+    """
+    frame = mcstudy.run(write_study(PLAIN, method), replications=50).replications
+    assert len(frame) == 50 and 10 < frame.target.count() < 40
+    assert ((frame.error == "se is outside [0, inf]") == (frame.estimate < 1)).all()

@@ -279,7 +279,8 @@ factor.value = 1
 @study.method
 def m(scale: Scale):
     kept = pd.DataFrame({"x": [1, 2, 3, 4]}).query("x > @cut")
-    return {"draw": law.rvs(), "estimate": len(kept) * scale.value * factor() * Box().one * notebook_helper.SIZE}
+    size = len(kept) * scale.value * factor() * Box().one * notebook_helper.SIZE
+    return {"draw": law.rvs(), "estimate": size}
 """
 
 
@@ -300,3 +301,19 @@ def test_notebook_habits(here, monkeypatch):
     run(8)
     cells = notebook(NOTEBOOK_HABITS.replace("large = 1", "large = 10"))
     assert set(run(8).estimate) == {40}
+
+
+def test_a_module_imported_by_a_computed_name_stops_the_run():
+    Path("hidden.py").write_text("VALUE = 1\n")
+    body = "@study.method\ndef m(which: str = 'hidden'):\n    return __import__(which).VALUE\n"
+    with pytest.raises(mcstudy.StudyError, match="add `import hidden`"):
+        mcstudy.run(write_study(body))
+    assert set(mcstudy.run(write_study("import hidden\n", body), replications=2).replications.estimate) == {1}
+
+
+def test_a_namesake_in_another_folder_is_another_study():
+    Path("other").mkdir()
+    mcstudy.run(write_study(MEANS), replications=2)
+    write_study(MEANS.replace("(mu, 1,", "(mu, 2,"), name="other/study.py")
+    with pytest.raises(mcstudy.StudyError, match="another study"):
+        mcstudy.run("other/study.py")
