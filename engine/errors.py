@@ -2,7 +2,10 @@
 
 import contextlib
 import difflib
+import functools
+import os
 import re
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
@@ -10,8 +13,8 @@ from pathlib import Path
 
 # Control characters, line separators, overrides of the writing direction, and lone surrogates.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_ENGINE = str(Path(__file__).parent)
-_LIBRARIES = (sysconfig.get_path("stdlib"), _ENGINE, "<frozen")
+_ENGINE = str(Path(__file__).parent) + os.sep
+_LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, _ENGINE, "<frozen")
 
 
 class StudyError(ValueError):
@@ -56,7 +59,31 @@ def describe(error: BaseException) -> str:
 
 
 def is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    """Whether a file is Python's, mcstudy's or an installed package's, and so not the user's own."""
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return (
+        is_installed
+        or file.startswith(_LIBRARIES)
+        or f"{file}{os.sep}".startswith(_install_targets(tuple(sys.path)))
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _install_targets(folders: tuple[str, ...]) -> tuple[str, ...]:
+    """What `pip install --target` put into other folders on the path."""
+    records = [
+        record
+        for folder in folders
+        if "-packages" not in folder
+        for record in Path(folder).glob("*.dist-info/RECORD")
+    ]
+    return tuple(
+        {
+            str(record.parents[1] / re.split("[,/]", line)[0]) + os.sep
+            for record in records
+            for line in record.read_text().splitlines()
+        }
+    )
 
 
 def located(error: BaseException) -> str:

@@ -190,7 +190,7 @@ class _Hasher(NumpyHasher):
 
     def _constants(self, namespace: dict[str, Any]) -> dict[str, Any]:
         file, name = namespace.get("__file__"), namespace.get("__name__", "")
-        if not file or is_library(file) or name in self.code.homes or name.startswith("mcstudy"):
+        if not file or is_library(file) or name in self.code.homes or name.partition(".")[0] == "mcstudy":
             return {}
         found = {
             key: v for key, v in namespace.items() if type(v) in (bool, int, float, str) and key[:2] != "__"

@@ -113,7 +113,7 @@ def fresh_imports(folder: str, local: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         for name in set(sys.modules) - before:
-            if name == STUDY_MODULE or (_is_local(sys.modules[name]) and not name.startswith("mcstudy")):
+            if name == STUDY_MODULE or (_is_local(sys.modules[name]) and name.partition(".")[0] != "mcstudy"):
                 del sys.modules[name]
         sys.modules.update(set_aside)
         sys.path[:], sys.dont_write_bytecode = path, bytecode

@@ -54,7 +54,7 @@ class Program:
             file = str(getattr(module, "__dict__", {}).get("__file__"))
             if (
                 name in self.modules
-                or name.startswith("mcstudy")
+                or name.partition(".")[0] in ("mcstudy", "sitecustomize", "usercustomize")
                 or not file.endswith(".py")
                 or is_library(file)
             ):
