@@ -71,7 +71,7 @@ class FrameRows:
         self._values = _numeric_columns(frame, present)
         self.columns = list(self._values)
         self.failed = self._failures()
-        if by is None and set(self.columns) - set(_ROLES) and "error" not in frame:
+        if by is None and set(self.columns) - set(_ROLES) and not _is_results_folder(frame):
             self._refuse_pooled_parameters(present)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
@@ -149,6 +149,10 @@ def _listed(names: str | Sequence[str], frame: pd.DataFrame, roles: dict[str, An
     return [renamed.get(name, name) for name in checked_columns(names, [*frame, *renamed])]
 
 
+def _is_results_folder(frame: pd.DataFrame) -> bool:
+    return {"seed", "target", *MESSAGE_COLUMNS} <= set(frame)
+
+
 def _default_parameters(frame: pd.DataFrame) -> list[str]:
     others = [name for name in frame if name not in _ROLES]
     numeric = [name for name in others if is_numeric_dtype(frame[name])]
@@ -160,7 +164,7 @@ def _default_parameters(frame: pd.DataFrame) -> list[str]:
             )
         return others
     left = set(frame.columns[: frame.columns.get_loc("replication")])
-    text_is_output = {"seed", *MESSAGE_COLUMNS} <= set(frame)  # as in a results folder
+    text_is_output = _is_results_folder(frame)
     return [name for name in others if name in left or not (name in numeric or text_is_output)]
 
 

@@ -75,6 +75,7 @@ def test_groups_may_be_labels():
     [
         (lambda f: f.drop(columns="replication"), {}, "whether 'n' is a parameter"),
         (lambda f: f[["method", "replication", "n", "c", "estimate"]], {}, "occurs twice"),
+        (lambda f: f[["replication", "n", "estimate"]].assign(error=None), {}, "occurs twice"),
         (lambda f: f, {"estimate": "estimat"}, "did you mean 'estimate'"),
         (lambda f: f, {"by": ["nn"]}, "unknown column 'nn'"),
         (lambda f: f.assign(se="wide"), {}, "'se' must be numeric"),
