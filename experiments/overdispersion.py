@@ -66,4 +66,10 @@ def binomial(fit: Any) -> dict[str, Any]:
 def quasibinomial(fit: Any, patients: Any) -> dict[str, Any]:
     """Scales the variance by the Pearson estimate of the dispersion."""
     df = len(patients["X"]) - len(TERMS)
-    return {"target": TERMS, "estimate": fit["coef"], "se": fit["se"], "df": df, "dispersion": fit["dispersion"]}
+    return {
+        "target": TERMS,
+        "estimate": fit["coef"],
+        "se": fit["se"],
+        "df": df,
+        "dispersion": fit["dispersion"],
+    }

@@ -58,7 +58,8 @@ def outputs(fit: Any, countries: Any, noise: float) -> dict[str, Any]:
         "lower": lower[:, 1:5],
         "upper": upper[:, 1:5],
         "true_model": (fit.included == countries["true"]).all(axis=-1),
-        "prediction_error": (noise * countries["sd"]) ** 2 + np.einsum("ri,ri->r", miss, miss) / miss.shape[-1],
+        "prediction_error": (noise * countries["sd"]) ** 2
+        + np.einsum("ri,ri->r", miss, miss) / miss.shape[-1],
     }
 
 

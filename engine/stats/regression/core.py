@@ -9,9 +9,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from mcstudy.numeric.jit import kernel, leaf_reduction
-from mcstudy.numeric.lanes import LANES, splat, store
+from mcstudy.numeric.lanes import LANES, aligned_zeros, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,
@@ -20,12 +21,13 @@ from mcstudy.stats.regression.panels import (
     combine,
     dot,
     load_panel,
-    new_panel,
     padded,
     read_only,
+    to_cache_line,
 )
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
+from mcstudy.stats.systems.merging import merged
 
 ALIAS_TOLERANCE = 1e-7  # R's: the share of a column's norm that earlier columns must leave
 ROUNDING_TOLERANCE = 1e-14  # the same for the norm before centring, which sets the data's own rounding
@@ -56,9 +58,25 @@ class Solution(NamedTuple):
 @kernel
 def workspace(n: int, p: int) -> Workspace:
     """Memory for any number of fits with p columns and at most n rows."""
-    memory = new_panel(p + 3, min(n, PANEL_ROWS))
-    centre, factor, inverse, coef = np.empty(p + 1), np.empty((p + 1, p + 1)), np.empty((p, p)), np.empty(p)
-    return Workspace(centre, factor, inverse, coef, memory[: p + 1], memory[p + 1], memory[p + 2])
+    return workspace_in(np.empty(workspace_size(n, p)), n, p)
+
+
+@register_jitable
+def workspace_size(n: int, p: int) -> int:
+    return (p + 3) * padded(min(n, PANEL_ROWS)) + padded(2 * (p + 1) ** 2) + LANES
+
+
+@merged
+def workspace_in(memory: Floats, n: int, p: int) -> Workspace:
+    """Views of `memory`, for a leaf, which cannot allocate."""
+    rows, size = padded(min(n, PANEL_ROWS)), p + 1
+    memory = memory[to_cache_line(memory) :]
+    lines, small = memory[: (p + 3) * rows].reshape(p + 3, rows), memory[(p + 3) * rows :]
+    factor, inverse = small[: size * size].reshape(size, size), small[size * size :][: p * p].reshape(p, p)
+    vectors = small[size * size + p * p :]
+    return Workspace(
+        vectors[:size], factor, inverse, vectors[size : size + p], lines[:size], lines[size], lines[-1]
+    )
 
 
 @kernel
@@ -192,7 +210,7 @@ def _load(
     return used
 
 
-@leaf_reduction
+@merged
 def _factor_gram(X: Floats, y: Floats, w: Floats, intercept: int, space: Workspace) -> int:
     """Factor through the Gram matrix. Returns the rows used, or 0 if that would not be accurate."""
     n, p = X.shape
@@ -258,7 +276,7 @@ def _factor_accurately(
 ) -> tuple[int, int, int, int]:
     """Factor by Gram-Schmidt. Returns the status, the rows used, the rank and the intercept."""
     n, p = X.shape
-    memory, raw_norms = new_panel(p + 2, n), np.empty(p + 1)
+    memory, raw_norms = aligned_zeros((p + 2, padded(n))), np.empty(p + 1)
     columns, weights = memory[: p + 1], memory[p + 1]
     status, used, rank, intercept = NO_ROWS, 0, 0, find_intercept(X, np.intp(1))
     for attempt in range(2 if n else 0):

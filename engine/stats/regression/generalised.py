@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, one_of, row
+from mcstudy.stats.arrays import Floats, as_floats, one_of, row_index
 from mcstudy.stats.regression import fits, links, newton
 from mcstudy.stats.regression.core import standard_errors
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
 from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
+from mcstudy.stats.regression.newton import glm_into, scratch_in, scratch_size
 from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
 from mcstudy.stats.regression.status import FULL_LEVERAGE, NO_RESIDUAL_DF, NOT_COUNTS, OK, SEPARATED, failed
 
@@ -69,8 +70,9 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
     coef, se, basis = np.empty((count, p)), np.empty((count, p)), np.empty((count, fits.INVERSE + p, p))
     rows, totals = np.empty((count, newton.ROWS, n)), np.empty((count, fits.TOTALS))
     model = (_LINKS[link], family.startswith("quasi"), max_iterations)
-    arguments = (X, y, w, trials, vectors.get("offset", ABSENT), *model, coef, se, rows, totals, basis)
-    in_threads(lambda start, stop: _fit_rows(start, stop, *arguments), count, n * (15 + 2 * p + 0.2 * p * p))
+    arguments = (*model, X, y, w, trials, vectors.get("offset", ABSENT), coef, se, rows, totals, basis)
+    size, cost = scratch_size(n, p), n * (15 + 2 * p + 0.1 * p * p)
+    in_threads(lambda start, stop: _fit_rows(start, stop, *arguments, np.empty(size)), count, cost)
     roots = None
     if cov != "classical":
         working, errors = as_floats("", rows[:, newton.WEIGHT]), rows[:, newton.RESIDUAL].copy()
@@ -97,30 +99,18 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
     )
 
 
-@kernel
-def _fit_rows(
-    start: int,
-    stop: int,
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    trials: Floats,
-    offset: Floats,
-    link: int,
-    quasi: bool,
-    max_iterations: int,
-    coef: Floats,
-    se: Floats,
-    rows: Floats,
-    totals: Floats,
-    basis: Floats,
-) -> None:
+@leaf_reduction
+def _fit_rows(start: int, stop: int, link: int, quasi: bool, max_iterations: int, *arrays: Floats) -> None:
+    X, y, w, trials, offset, coef, se, rows, totals, basis, memory = arrays
     _, n, p = X.shape
-    scratch = newton.scratch_for(n, p)
+    scratch = scratch_in(memory, n, p)
     centre, _, inverse, centred_coef = scratch.space[:4]
     for r in range(start, stop):
-        data = (row(X, r), row(y, r), row(w, r), row(trials, r), row(offset, r))
-        found = newton.glm_into(*data, link, max_iterations, scratch, rows[r], coef[r])
+        design, response, weights = X[row_index(X, r)], y[row_index(y, r)], w[row_index(w, r)]
+        sizes, shifts = trials[row_index(trials, r)], offset[row_index(offset, r)]
+        found = glm_into(
+            design, response, weights, sizes, shifts, link, max_iterations, scratch, rows[r], coef[r]
+        )
         status, df = OK if quasi and found.status == NOT_COUNTS else found.status, found.n - found.rank
         dispersion = np.nan if failed(status) or (quasi and df == 0) else found.pearson / df if quasi else 1.0
         standard_errors(inverse, centre, found.intercept, dispersion, coef[r], se[r])
@@ -128,14 +118,10 @@ def _fit_rows(
             rows[r, newton.SPARE, i] = rows[r, newton.RESPONSE, i] - rows[r, newton.MEAN, i]
         fits.keep_basis(centre, centred_coef, inverse, failed(status), basis[r])
         totals[r, fits.STATUS] = NO_RESIDUAL_DF if status == OK and quasi and df == 0 else status
-        totals[r, fits.N], totals[r, fits.RANK], totals[r, fits.INTERCEPT] = (
-            found.n,
-            found.rank,
-            found.intercept,
-        )
+        totals[r, fits.N], totals[r, fits.RANK] = found.n, found.rank
         totals[r, fits.DF], totals[r, fits.DISPERSION] = df if quasi else np.inf, dispersion
         totals[r, fits.DEVIANCE], totals[r, fits.PEARSON] = found.deviance, found.pearson
-        totals[r, fits.ITERATIONS] = found.iterations
+        totals[r, fits.ITERATIONS], totals[r, fits.INTERCEPT] = found.iterations, found.intercept
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf_reduction
+from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, one_of, require, row_index
 from mcstudy.stats.regression import fits
-from mcstudy.stats.regression.core import Workspace, fit_into, standard_errors, workspace
+from mcstudy.stats.regression.core import Workspace, fit_into, standard_errors, workspace_in, workspace_size
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
 from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
 from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
+from mcstudy.stats.systems.merging import merged
 
 
 def wls(
@@ -40,10 +41,8 @@ def wls(
     problem = read_problem(X, y, missing, weights=weights, cluster=cluster)
     X, y, w, arrays = problem.X, problem.y, problem.vectors.get("weights", ABSENT), result_arrays(problem)
     rows, (_, n, p) = len(arrays[0]), X.shape
-    if rows == 1:
-        _fit_rows(0, 1, X, y, w, *arrays)
-    else:
-        in_threads(lambda *part: _fit_rows(*part, X, y, w, *arrays), rows, 300 + n * p * (0.5 + 0.02 * p))
+    size, cost = workspace_size(n, p), 300 + n * p * (0.5 + 0.02 * p)
+    in_threads(lambda start, stop: _fit_rows(start, stop, X, y, w, *arrays, np.empty(size)), rows, cost)
     return WLSFit(*result_fields(problem, cov, *arrays))
 
 
@@ -75,20 +74,18 @@ def result_fields(problem: Problem, cov: str, *arrays: Floats) -> tuple[Any, ...
     return *map(shaped, arrays), roots, shaped(X), weights, cov, problem.names, problem.coding
 
 
-@kernel
-def _fit_rows(start: int, stop: int, X: Floats, *arrays: Floats) -> None:
-    _fit_each(start, stop, workspace(X.shape[1], X.shape[2]), X, arrays)
-
-
 @leaf_reduction
-def _fit_each(start: int, stop: int, space: Workspace, X: Floats, arrays: tuple[Floats, ...]) -> None:
-    y, w, coef, se, fitted, residuals, totals, basis = arrays
+def _fit_rows(start: int, stop: int, X: Floats, y: Floats, w: Floats, *arrays: Floats) -> None:
+    coef, se, fitted, residuals, totals, basis, memory = arrays
+    space = workspace_in(memory, X.shape[1], X.shape[2])
     for r in range(start, stop):
-        outputs = (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r])
-        fill_result(X[row_index(X, r)], y[row_index(y, r)], w[row_index(w, r)], space, *outputs)
+        design, response, weights = X[row_index(X, r)], y[row_index(y, r)], w[row_index(w, r)]
+        fill_result(
+            design, response, weights, space, coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r]
+        )
 
 
-@leaf_reduction
+@merged
 def fill_result(
     X: Floats,
     y: Floats,

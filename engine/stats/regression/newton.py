@@ -7,8 +7,9 @@ design is transposed once; a step whose Gram matrix is ill-conditioned goes to t
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import kernel, leaf_reduction
+from mcstudy.numeric.jit import leaf_reduction, reduction
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import links
@@ -19,7 +20,8 @@ from mcstudy.stats.regression.core import (
     fit_into,
     guess_centre,
     standard_errors,
-    workspace,
+    workspace_in,
+    workspace_size,
 )
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,
@@ -28,9 +30,9 @@ from mcstudy.stats.regression.panels import (
     combine,
     dot,
     load_panel,
-    new_panel,
     padded,
     read_only,
+    to_cache_line,
 )
 from mcstudy.stats.regression.status import (
     BAD_VALUES,
@@ -41,6 +43,7 @@ from mcstudy.stats.regression.status import (
     SEPARATED,
     failed,
 )
+from mcstudy.stats.systems.merging import merged
 
 # What a fit leaves in `rows`: y as a proportion of the trials, weights times trials, the offset, the
 # linear predictor, the mean, and the working weights and residuals.
@@ -69,24 +72,40 @@ class Estimate(NamedTuple):
     iterations: int
 
 
-@kernel
-def scratch_for(n: int, p: int) -> Scratch:
-    panels = new_panel((n + PANEL_ROWS - 1) // PANEL_ROWS * (p + 1), min(n, PANEL_ROWS))
-    return Scratch(workspace(n, p), panels, np.empty(p + 1), np.empty(p), np.empty(p))
+@register_jitable
+def scratch_size(n: int, p: int) -> int:
+    panels = (n + PANEL_ROWS - 1) // PANEL_ROWS * (p + 1) * padded(min(n, PANEL_ROWS))
+    return panels + 3 * (p + 1) + LANES + workspace_size(n, p)
 
 
-@kernel
+@merged
+def scratch_in(memory: Floats, n: int, p: int) -> Scratch:
+    columns, length, size = (n + PANEL_ROWS - 1) // PANEL_ROWS * (p + 1), padded(min(n, PANEL_ROWS)), p + 1
+    memory = memory[to_cache_line(memory) :]
+    panels, rest = memory[: columns * length].reshape(columns, length), memory[columns * length :]
+    space = workspace_in(rest[3 * size :], n, p)
+    return Scratch(space, panels, rest[:size], rest[size : size + p], rest[2 * size : 2 * size + p])
+
+
+@reduction
 def maximum_likelihood(X: Floats, y: Floats, w: Floats, link: int) -> tuple[Floats, Floats, Estimate]:
     """Coefficients, standard errors at dispersion 1, and the `Estimate`. An empty `w` means 1."""
     n, p = X.shape
-    coef, se, scratch, rows = np.empty(p), np.empty(p), scratch_for(n, p), np.empty((ROWS, n))
-    X, y, w = read_only(np.ascontiguousarray(X)), read_only(y), read_only(w)
-    estimate = glm_into(X, y, w, w[:0], w[:0], link, np.intp(100), scratch, rows, coef)
+    coef, se, rows = np.empty(p), np.empty(p), np.empty((ROWS, n))
+    scratch, design, weights = (
+        scratch_in(np.empty(scratch_size(n, p)), n, p),
+        np.ascontiguousarray(X),
+        read_only(w),
+    )
+    absent = weights[:0]
+    estimate = glm_into(
+        read_only(design), read_only(y), weights, absent, absent, link, 100, scratch, rows, coef
+    )
     standard_errors(scratch.space.inverse, scratch.space.centre, estimate.intercept, 1.0, coef, se)
     return coef, se, estimate
 
 
-@leaf_reduction
+@merged
 def glm_into(
     X: Floats,
     y: Floats,
@@ -205,7 +224,7 @@ def _predict(panels: Floats, beta: Floats, line: Floats, rows: Floats) -> int:
     return moved
 
 
-@leaf_reduction
+@merged
 def _solve(X: Floats, intercept: int, scratch: Scratch, rows: Floats, coef: Floats) -> tuple[int, int]:
     """Regress the working residuals on the design, into `scratch.step`. Returns a status and the rank.
 

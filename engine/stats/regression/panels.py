@@ -10,9 +10,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
-from mcstudy.numeric.jit import inline, kernel, leaf_inline, leaf_reduction
+from mcstudy.numeric.jit import leaf_inline, leaf_reduction
 from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
 
@@ -30,18 +30,15 @@ def read_only(_: Any, array: Any) -> Any:
     return array.copy(readonly=True)(array), emit
 
 
-@inline
+@register_jitable
 def padded(count: int) -> int:
     return (count + LANES - 1) & -LANES
 
 
-@kernel
-def new_panel(columns: int, rows: int) -> Floats:
-    """Starts on a cache line, since a vector that straddles two loads at half the speed."""
-    size = columns * padded(rows)
-    memory = np.empty(size + LANES)
-    skip = -(np.intp(memory.ctypes.data) // 8) % LANES
-    return memory[skip : skip + size].reshape(columns, padded(rows))
+@leaf_inline
+def to_cache_line(memory: Floats) -> int:
+    """How many values to skip: a vector that straddles two cache lines loads at half the speed."""
+    return -(np.intp(memory.ctypes.data) // 8) % LANES
 
 
 @intrinsic

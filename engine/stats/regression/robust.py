@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf, leaf_reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, one_of, row
-from mcstudy.stats.regression.core import standard_errors, workspace
+from mcstudy.stats.arrays import Floats, as_block, one_of, row, row_index
+from mcstudy.stats.regression.core import standard_errors, workspace, workspace_in, workspace_size
 from mcstudy.stats.regression.fits import CENTRE, DF, INTERCEPT, INVERSE, RANK, STATUS, N
 from mcstudy.stats.regression.inputs import ABSENT
-from mcstudy.stats.regression.sandwich import leverage_into, sandwich_root
+from mcstudy.stats.regression.panels import clear, dot
+from mcstudy.stats.regression.sandwich import cluster_meat, leverage_into, row_meat, sandwich_root
 from mcstudy.stats.regression.status import BAD_VALUES, FULL_LEVERAGE, NO_RESIDUAL_DF, OK, failed
 
 # The power of 1 - leverage that divides squared residuals, and whether a small-sample factor follows.
@@ -47,64 +48,61 @@ def make_robust(
     """Overwrite `se`, and the status and df in `totals`. Returns the covariances' roots."""
     (rows, n), p = residuals.shape, coef.shape[1]
     roots = np.empty((rows, p, p))
-    arguments = (*_ROBUST[cov], X, w, clusters, residuals, basis, coef, se, totals, roots)
-    in_threads(lambda start, stop: _robust_rows(start, stop, *arguments), rows, n * p * (0.5 + 0.1 * p))
+    arguments, labels = (
+        (*_ROBUST[cov], X, w, clusters, residuals, basis, coef, se, totals, roots),
+        clusters.shape[1],
+    )
+
+    def work(start: int, stop: int) -> None:
+        spare = (np.empty(workspace_size(n, p)), np.empty((labels + 1, p)), np.empty(labels + 1))
+        _robust_rows(start, stop, *arguments, *spare)
+
+    in_threads(work, rows, 200 + n * p * (0.5 + 0.03 * p))
     return roots
 
 
-@kernel
-def _robust_rows(
-    start: int,
-    stop: int,
-    power: int,
-    corrected: bool,
-    X: Floats,
-    w: Floats,
-    clusters: Floats,
-    residuals: Floats,
-    basis: Floats,
-    coef: Floats,
-    se: Floats,
-    totals: Floats,
-    roots: Floats,
-) -> None:
-    _, n, p = X.shape
-    space, meat = workspace(n, p), np.empty((p, p))
+@leaf_reduction
+def _robust_rows(start: int, stop: int, power: int, corrected: bool, *arrays: Floats) -> None:
+    X, w, clusters, residuals, basis, coef, se, totals, roots, memory, scores, present = arrays
+    space = workspace_in(memory, X.shape[1], X.shape[2])
     for r in range(start, stop):
-        centre, inverse, root, labels = basis[r, CENTRE], basis[r, INVERSE:], roots[r], row(clusters, r)
+        design, weights, labels = X[row_index(X, r)], w[row_index(w, r)], clusters[row_index(clusters, r)]
+        centre, inverse, status = basis[r, CENTRE], basis[r, INVERSE:], totals[r, STATUS]
         used, rank, intercept = totals[r, N], totals[r, RANK], int(totals[r, INTERCEPT])
+        groups, isolated, units, factor = 0, 0, used, np.nan
         for label in labels:
-            if label != label:
-                totals[r, STATUS] = BAD_VALUES
-        factor, found = np.nan, 0
-        if not failed(totals[r, STATUS]):
-            data = (row(X, r), row(w, r), residuals[r], centre, inverse)
-            found = sandwich_root(
-                *data, power, labels, space.panel, space.line, meat, root, space.centred_coef
+            groups, status = (max(groups, int(label) + 1), status) if label == label else (groups, BAD_VALUES)
+        clear(space.factor)
+        if failed(status):
+            coef[r].fill(np.nan)
+        elif groups:
+            units = cluster_meat(
+                design, weights, residuals[r], centre, inverse, labels, scores[:groups], present, space
             )
-            units = found if len(labels) else used
-            if used > rank and units > 1:
-                factor = units / (units - 1) * (used - 1) / (used - rank) if corrected else 1.0
-            elif totals[r, STATUS] == OK:
-                totals[r, STATUS] = NO_RESIDUAL_DF
-            if len(labels):
-                totals[r, DF] = found - 1
-        for j in range(p):
-            for k in range(p):
-                root[j, k] *= math.sqrt(factor)
-        standard_errors(root, centre, intercept, 1.0, coef[r], se[r])
-        if power and found and totals[r, STATUS] == OK:
-            totals[r, STATUS] = FULL_LEVERAGE
-            for j in range(p):
-                pull = norm = 0.0
-                for k in range(p):
-                    direction = inverse[k, j]
-                    for i in range(p if j == intercept else 0):
-                        direction -= inverse[k, i] * centre[i]
-                    pull += direction * space.centred_coef[k]
-                    norm += direction * direction
-                if pull * pull > 1e-14 * norm:
-                    se[r, j] = np.nan
+            totals[r, DF] = units - 1
+        else:
+            isolated = row_meat(design, weights, residuals[r], centre, inverse, power, space)
+        if used > rank and units > 1 and not failed(status):
+            factor = units / (units - 1) * (used - 1) / (used - rank) if corrected else 1.0
+        sandwich_root(space.factor, inverse, math.sqrt(factor), roots[r])
+        standard_errors(roots[r], centre, intercept, 1.0, coef[r], se[r])
+        if isolated:
+            _blank_dependent(inverse, centre, intercept, space.centred_coef, se[r])
+        totals[r, STATUS] = status or (
+            NO_RESIDUAL_DF if factor != factor else FULL_LEVERAGE if isolated else OK
+        )
+
+
+@leaf
+def _blank_dependent(inverse: Floats, centre: Floats, intercept: int, isolated: Floats, se: Floats) -> None:
+    """Set to NaN the standard errors of the coefficients that rest on a row of leverage 1."""
+    for j in range(len(se)):
+        pull = norm = 0.0
+        for k in range(len(se)):
+            direction = inverse[k, j] - (dot(inverse[k], centre, len(se)) if j == intercept else 0.0)
+            pull, norm = pull + direction * isolated[k], norm + direction * direction
+        if pull * pull > 1e-14 * norm:
+            se[j] = np.nan
 
 
 def leverages(X: Floats, w: Floats | None, basis: Floats, rank: Any) -> Floats:

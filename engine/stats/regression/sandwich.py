@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf_reduction
+from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.core import Workspace
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,
     add_gram,
@@ -22,6 +23,7 @@ from mcstudy.stats.regression.panels import (
     read_only,
 )
 from mcstudy.stats.regression.triangular import cholesky
+from mcstudy.stats.systems.merging import merged
 
 FULL = 1 - 1e-10  # a leverage above this is 1 up to rounding
 
@@ -54,41 +56,22 @@ def leverage_into(
             out[i] = 1.0 if value > FULL else value
 
 
-@leaf_reduction
-def sandwich_root(
-    X: Floats,
-    w: Floats,
-    residuals: Floats,
-    centre: Floats,
-    inverse: Floats,
-    power: int,
-    clusters: Floats,
-    panel: Floats,
-    line: Floats,
-    meat: Floats,
-    root: Floats,
-    isolated: Floats,
+@merged
+def row_meat(
+    X: Floats, w: Floats, residuals: Floats, centre: Floats, inverse: Floats, power: int, space: Workspace
 ) -> int:
-    """Fill `root` so that root'root is the robust covariance of the centred coefficients.
+    """Add Σ q q' (w e)² / (1 - leverage) ** `power` to `space.factor`: 0 gives HC0, 1 HC2 and 2 HC3.
 
-    Squared residuals are divided by (1 - leverage) ** `power`: 0 for HC0, 1 for HC2, 2 for HC3. If
-    `clusters` is not empty, it numbers each row's cluster from 0, and the result is CR0.
-    Returns the number of clusters with a positive weight, or of rows left out for having leverage 1.
-    `isolated` gets a generic combination of those rows' q: a coefficient rests on them if its column
-    of M is not orthogonal to it.
+    Returns how many rows were left out for having leverage 1. `space.centred_coef` gets a generic
+    combination of their q: a coefficient rests on them if its column of M is not orthogonal to that.
     """
-    n, p = X.shape
+    (n, p), panel, line, isolated, found = X.shape, space.panel, space.line, space.centred_coef, 0
     for j in range(p):
         isolated[j] = 0.0
-    clear(meat)
-    found = 0
-    if len(clusters):
-        found = _cluster_meat(X, w, residuals, centre, inverse, clusters, panel, meat)
-    for start in range(0, n - len(clusters), PANEL_ROWS):
-        count, errors, given = min(n - start, PANEL_ROWS), residuals[start:], w[start:]
+    for start in range(0, n, PANEL_ROWS):
+        count, errors, given, before = min(n - start, PANEL_ROWS), residuals[start:], w[start:], found
         load_panel(X, start, count, centre, panel)
         rotate_panel(inverse, count, panel)
-        before = found
         store(line, (padded(count) - LANES,), splat(0.0))
         for i in range(count):
             weight = given[i] if len(w) else 1.0
@@ -100,43 +83,55 @@ def sandwich_root(
             if panel[p, i] * (given[i] if len(w) else 1.0) > FULL:
                 for j in range(p):
                     isolated[j] += panel[j, i] * (2 + math.cos(start + i)) / math.sqrt(panel[p, i])
-        add_gram(panel, p, padded(count), line, meat)
-    cholesky(meat, p, 1e-15)
-    for k in range(p):
-        for j in range(p):
-            total = 0.0
-            for i in range(max(j, k), p):
-                total += meat[i, k] * inverse[i, j]
-            root[k, j] = total
+        add_gram(panel, p, padded(count), line, space.factor)
     return found
 
 
-@kernel
-def _cluster_meat(
+@merged
+def cluster_meat(
     X: Floats,
     w: Floats,
     residuals: Floats,
     centre: Floats,
     inverse: Floats,
     clusters: Floats,
-    panel: Floats,
-    meat: Floats,
+    scores: Floats,
+    present: Floats,
+    space: Workspace,
 ) -> int:
-    n, p = X.shape
-    groups = 0
+    """Add each cluster's outer product of Σ q w e to `space.factor`.
+
+    `clusters` number the rows of `scores` and `present`, which are spare memory. Returns how many
+    clusters have a positive weight.
+    """
+    (n, p), groups = X.shape, len(scores)
+    clear(scores)
+    for group in range(groups):
+        present[group] = 0.0
     for i in range(n):
-        groups = max(groups, int(clusters[i]) + 1)
-    scores, present = np.zeros((groups, p)), np.zeros(groups)
-    for i in range(n):
-        weight, group = w[i] if len(w) else 1.0, int(clusters[i])
+        weight, group = w[i] if len(w) else 1.0, np.uintp(clusters[i])
         if weight > 0:
             present[group] = 1.0
             for j in range(p):
                 scores[group, j] += weight * residuals[i] * (X[i, j] - centre[j])
-    origin = np.zeros(p)
+    for j in range(p):
+        space.centre[j] = 0.0
     for start in range(0, groups, PANEL_ROWS):
         count = min(groups - start, PANEL_ROWS)
-        load_panel(read_only(scores), start, count, origin, panel)
-        rotate_panel(inverse, count, panel)
-        add_gram(panel, p, count, present[start:], meat)
-    return math.floor(dot(present, present, groups))
+        load_panel(read_only(scores), start, count, space.centre, space.panel)
+        rotate_panel(inverse, count, space.panel)
+        add_gram(space.panel, p, count, present[start:], space.factor)
+    return int(dot(present, present, groups))
+
+
+@merged
+def sandwich_root(meat: Floats, inverse: Floats, scale: float, root: Floats) -> None:
+    """Fill `root` so that root'root = scale² M' meat M, the covariance of the centred coefficients."""
+    p = len(inverse)
+    cholesky(meat, p, 1e-15)
+    clear(root)
+    for i in range(p):
+        for k in range(i + 1):
+            multiple = scale * meat[i, k]
+            for j in range(i + 1):
+                root[k, j] += multiple * inverse[i, j]

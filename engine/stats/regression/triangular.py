@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import leaf_reduction
+from mcstudy.numeric.jit import leaf
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 
@@ -17,7 +17,7 @@ from mcstudy.stats.arrays import Floats
 GRAM_TOLERANCE = 1e-13
 
 
-@leaf_reduction
+@leaf
 def cholesky(gram: Floats, size: int, tolerance: float) -> int:
     """Overwrite the lower triangle of `gram` with L, where LL' = gram, and return the rank.
 
@@ -49,7 +49,7 @@ def cholesky(gram: Floats, size: int, tolerance: float) -> int:
     return rank
 
 
-@leaf_reduction
+@leaf
 def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite `vector` with L⁻¹ vector. Its squared norm is then vector' gram⁻¹ vector."""
     for i in range(size):
@@ -59,7 +59,7 @@ def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
         vector[i] = value / factor[i, i] if factor[i, i] else 0.0
 
 
-@leaf_reduction
+@leaf
 def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite `vector` with L'⁻¹ vector."""
     for i in range(size - 1, -1, -1):
@@ -69,14 +69,14 @@ def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
             vector[k] -= factor[i, k] * value
 
 
-@leaf_reduction
+@leaf
 def cholesky_solve(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite `vector` with gram⁻¹ vector."""
     solve_lower(factor, size, vector)
     solve_upper(factor, size, vector)
 
 
-@leaf_reduction
+@leaf
 def invert_lower(factor: Floats, size: int, inverse: Floats) -> None:
     """Fill the C-ordered `inverse` with M = L⁻¹, zeros above the diagonal included. Then gram⁻¹ = M'M."""
     whole = size & -LANES
@@ -95,7 +95,7 @@ def invert_lower(factor: Floats, size: int, inverse: Floats) -> None:
         inverse[i, i] = scale
 
 
-@leaf_reduction
+@leaf
 def cholesky_inverse(factor: Floats, size: int, inverse: Floats) -> None:
     """Fill `inverse` with gram⁻¹."""
     invert_lower(factor, size, inverse)

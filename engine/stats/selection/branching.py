@@ -6,60 +6,55 @@ rest (Gentleman 1973). The fit with all undecided terms bounds every subset belo
 strongest terms first makes that bound bite early.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
-from mcstudy.numeric.lanes import LANES, load, store
+from mcstudy.numeric.lanes import LANES, aligned_zeros, load, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import clear, new_panel
+from mcstudy.stats.regression.panels import padded
+from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 from mcstudy.stats.selection.candidates import Integers
-from mcstudy.stats.selection.updating import Model, add, add_column, add_term, assign, empty, gain_from, inner
+from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N
+from mcstudy.stats.selection.updating import (
+    Model,
+    add,
+    add_term,
+    assign,
+    begin,
+    gain_from,
+    inner,
+    mark_fixed,
+    new_model,
+)
+from mcstudy.stats.systems.merging import merged
 
 
 @kernel
-def best_of_each_size(
-    model: Model,
-    n: int,
-    intercept: int,
-    starts: Integers,
-    columns: Integers,
-    margins: Integers,
-    kept: NDArray[np.bool_],
-    rss: Floats,
-    ranks: Integers,
-    selected: NDArray[np.bool_],
-) -> None:
-    """Fill entry [size, place] of the last three arrays. `rss` is infinite where there is no such model."""
-    forced = kept.copy()
-    for t in range(len(kept)):
-        forced[t] |= intercept in columns[starts[t] : starts[t + 1]]
-    _begin(model, intercept, starts, columns, forced)
-    order, edges, places = _strongest_first(model, starts, columns, forced)
-    rank, size = _begin(model, intercept, starts, columns, forced), len(places)
-    levels = min(len(rss), len(order) + 1)
-    factors = new_panel(levels * size + 1, size)
-    scales, limits, stack = np.empty((levels, size)), np.empty(size), np.empty((3, levels + 1), np.intp)
-    _triangulate(model, places, factors, scales[0], limits)
-    rss.fill(np.inf)
-    found = (rss, ranks, selected)
-    _descend(
-        factors, scales, limits, edges, order, margins, forced, n, rank, stack, np.empty(levels + 1), *found
-    )
+def search_rows(start: int, stop: int, *arrays: Any) -> None:
+    """Fill entry [row, size, place] of `rss`, `ranks` and `selected`, wherever a model beats what is there."""
+    vectors, limits, facts, starts, columns, margins, kept, rss, ranks, selected = arrays
+    forced = np.empty(len(kept), np.bool_)
+    for r in range(start, stop):
+        model, n, intercept = new_model(vectors[r], limits[r]), int(facts[r, N]), int(facts[r, INTERCEPT])
+        mark_fixed(intercept, starts, columns, kept, forced)
+        rank = begin(model, intercept, starts, columns, forced)
+        if facts[r, STATUS] != OK or rank >= n:
+            facts[r, STATUS] = facts[r, STATUS] or NO_RESIDUAL_DF
+            continue
+        order, edges, places = _strongest_first(model, starts, columns, forced)
+        begin(model, intercept, starts, columns, forced)
+        size, levels = len(places), min(rss.shape[1], len(order) + 1)
+        factors, scales = aligned_zeros((levels * size + 1, padded(size))), np.empty((levels, size))
+        own_limits, stack, sums = np.empty(size), np.empty((3, levels), np.intp), np.empty(levels)
+        _triangulate(model, places, factors, scales[0], own_limits)
+        found = (rss[r], ranks[r], selected[r])
+        _descend(factors, scales, own_limits, edges, order, margins, forced, n, rank, stack, sums, *found)
 
 
-@leaf
-def _begin(
-    model: Model, intercept: int, starts: Integers, columns: Integers, forced: NDArray[np.bool_]
-) -> int:
-    empty(model)
-    rank = add_column(model, intercept) if intercept >= 0 else 0
-    for t in range(len(forced)):
-        rank += add_term(model, columns[starts[t] : starts[t + 1]]) if forced[t] else 0
-    return rank
-
-
-@kernel
+@merged
 def _strongest_first(
     model: Model, starts: Integers, columns: Integers, forced: NDArray[np.bool_]
 ) -> tuple[Integers, Integers, Integers]:
@@ -86,7 +81,6 @@ def _strongest_first(
 def _triangulate(model: Model, places: Integers, factor: Floats, scales: Floats, limits: Floats) -> None:
     """The residuals' Gram matrix is U' diag(scales) U, with U unit upper triangular."""
     residuals = model.residuals
-    clear(factor)
     for j in range(len(places)):
         left, limits[j] = inner(residuals, places[j], residuals, places[j]), model.limits[places[j]]
         scales[j], factor[j, j] = left if left > limits[j] else 0.0, 1.0
@@ -114,9 +108,9 @@ def _descend(
 ) -> None:
     """At level k, k terms are included. It reads the factor `source[k]`, and may overwrite only factor k."""
     (levels, size), terms, last = scales.shape, len(order), rss.shape[1] - 1
-    position, source, rank_at, y, k = stack[0], stack[1], stack[2], size - 1, 0
+    position, source, rank_at, y, k = stack[0], stack[1], stack[2], size - 1, np.intp(0)
     position[0], source[0], rank_at[0] = 0, 0, rank
-    sums[0] = _sum_from(factors, scales, 0, 0)
+    sums[0] = _sum_from(factors, scales, k, k)
     slack, arriving = 1e-12 * sums[0], True  # sums that were reached by subtraction are this uncertain
     while k >= 0:
         if arriving and rank_at[k] < n and sums[k] < rss[k, last] + slack:

@@ -3,76 +3,125 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel
-from mcstudy.stats.arrays import Floats
+from mcstudy.numeric.jit import leaf, leaf_reduction
+from mcstudy.numeric.threads import in_threads
+from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.regression import fits
-from mcstudy.stats.regression.core import workspace
-from mcstudy.stats.regression.linear import WLSFit, fill_result
+from mcstudy.stats.regression.core import workspace_in, workspace_size
+from mcstudy.stats.regression.inputs import ABSENT, Problem
+from mcstudy.stats.regression.linear import WLSFit, fill_result, result_arrays, result_fields
 from mcstudy.stats.regression.panels import clear, read_only
-from mcstudy.stats.selection.candidates import Integers
+from mcstudy.stats.regression.status import OK
+from mcstudy.stats.selection.candidates import Candidates, Integers
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@kernel
 def fit_chosen(
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    starts: Integers,
-    columns: Integers,
-    entry: Integers,
-    included: NDArray[np.bool_],
-    coef: Floats,
-    se: Floats,
-    fitted: Floats,
-    residuals: Floats,
-    totals: Floats,
-    basis: Floats,
-) -> None:
-    """Fit the terms whose `entry` is 0 or more, and any column in no term. The others get zeros."""
-    n, p = X.shape
-    for j in range(p):
-        included[j], coef[j], se[j] = True, 0.0, 0.0
+    problem: Problem, candidates: Candidates, entry: Integers, statuses: Floats
+) -> tuple[Any, ...]:
+    """The fields of a `SelectedFit` of the terms whose `entry` is 0 or more, and any column in no term."""
+    (_, n, p), arrays, shaped = problem.X.shape, result_arrays(problem), problem.shaped
+    included, data = (
+        np.empty((len(entry), p), bool),
+        (problem.X, problem.y, problem.vectors.get("weights", ABSENT)),
+    )
+    arguments, size = (*data, *candidates[1:3], statuses, entry, included, *arrays), workspace_size(n, p)
+
+    def work(start: int, stop: int) -> None:
+        _fit_rows(start, stop, *arguments, np.empty(p, np.uintp), np.empty(size + p * (n + p + 4)))
+
+    in_threads(work, len(entry), 500 + n * p)
+    return *result_fields(problem, "classical", *arrays), candidates.labels, shaped(included), shaped(entry)
+
+
+@leaf_reduction
+def _fit_rows(start: int, stop: int, X: Floats, y: Floats, w: Floats, *arrays: Any) -> None:
+    starts, columns, statuses, entry, included, coef, se, fitted, residuals, totals, basis, places, memory = (
+        arrays
+    )
+    n = X.shape[1]
+    for r in range(start, stop):
+        if statuses[r] != OK:
+            entry[r].fill(-1)
+            included[r].fill(False)
+            for vector in (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r].reshape(-1)):
+                vector.fill(np.nan)
+            totals[r, fits.STATUS], totals[r, fits.N], totals[r, fits.RANK] = statuses[r], 0, 0
+            continue
+        k = _list_columns(starts, columns, entry[r], included[r], places)
+        design, small = memory[: n * k].reshape(n, k), memory[n * k : k * (n + k + 4)].reshape(k + 4, k)
+        _gather(X[row_index(X, r)], places, design)
+        space, response, weights = (
+            workspace_in(memory[k * (n + k + 4) :], n, k),
+            y[row_index(y, r)],
+            w[row_index(w, r)],
+        )
+        fill_result(
+            read_only(design),
+            response,
+            weights,
+            space,
+            small[-2],
+            small[-1],
+            fitted[r],
+            residuals[r],
+            totals[r],
+            small,
+        )
+        _scatter(small, places, coef[r], se[r], basis[r])
+        if totals[r, fits.INTERCEPT] >= 0:
+            totals[r, fits.INTERCEPT] = places[int(totals[r, fits.INTERCEPT])]
+
+
+@leaf
+def _list_columns(
+    starts: Integers, columns: Integers, entry: Integers, included: NDArray[np.bool_], places: Any
+) -> int:
+    included.fill(True)
     for t in range(len(entry)):
         for place in range(starts[t], starts[t + 1]):
             included[columns[place]] = entry[t] >= 0
-    places, k = np.empty(p, np.uintp), 0
-    for j in range(p):
-        places[k] = j
-        k += included[j]
-    design, small = np.empty((n, k)), np.empty((fits.INVERSE + k + 2, k))
-    for i in range(n):
+    count = 0
+    for j in range(len(included)):
+        places[count] = j
+        count += included[j]
+    return count
+
+
+@leaf
+def _gather(X: Floats, places: Any, design: Floats) -> None:
+    n, k = design.shape
+    for start in range(0, n, 64):  # down short stretches of a column: rows may hold only a value or two
+        source, target = X[start : start + 64], design[start : start + 64]
         for j in range(k):
-            design[i, j] = X[i, places[j]]
-    fill_result(
-        read_only(design), y, w, workspace(n, k), small[-2], small[-1], fitted, residuals, totals, small
-    )
+            column = places[j]
+            for i in range(len(source)):
+                target[i, j] = source[i, column]
+
+
+@leaf
+def _scatter(small: Floats, places: Any, coef: Floats, se: Floats, basis: Floats) -> None:
+    """`small` holds the selected columns' basis, and then their coefficients and standard errors."""
+    coef.fill(0.0)
+    se.fill(0.0)
     clear(basis)
-    for j in range(k):
-        coef[places[j]], se[places[j]] = small[-2, j], small[-1, j]
-        for i in range(fits.INVERSE + k):
-            basis[i if i < fits.INVERSE else fits.INVERSE + np.intp(places[i - fits.INVERSE]), places[j]] = (
-                small[i, j]
-            )
-    if totals[fits.INTERCEPT] >= 0:
-        totals[fits.INTERCEPT] = places[int(totals[fits.INTERCEPT])]
-
-
-@kernel
-def fail(status: int, entry: Integers, included: NDArray[np.bool_], totals: Floats, *arrays: Floats) -> None:
-    entry.fill(-1)
-    included.fill(False)
-    totals.fill(np.nan)
-    totals[fits.STATUS], totals[fits.N], totals[fits.RANK], totals[fits.ITERATIONS] = status, 0, 0, 0
-    for array in arrays:
-        array.fill(np.nan)
+    for j in range(small.shape[1]):
+        place = places[j]
+        coef[place], se[place] = small[-2, j], small[-1, j]
+        basis[fits.CENTRE, place], basis[fits.CENTRED_COEF, place] = (
+            small[fits.CENTRE, j],
+            small[fits.CENTRED_COEF, j],
+        )
+        source, target = small[fits.INVERSE + j], basis[fits.INVERSE + np.intp(place)]
+        for i in range(j + 1):
+            target[places[i]] = source[i]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

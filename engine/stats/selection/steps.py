@@ -12,20 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.errors import printable
-from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, one_of, row
-from mcstudy.stats.regression import fits
-from mcstudy.stats.regression.core import fit_into, workspace
-from mcstudy.stats.regression.inputs import ABSENT, read_problem
-from mcstudy.stats.regression.linear import log_weight, normal_loglik, result_arrays, result_fields
-from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
+from mcstudy.stats.arrays import Floats, one_of
+from mcstudy.stats.regression.inputs import read_problem
+from mcstudy.stats.regression.linear import log_weight, normal_loglik
+from mcstudy.stats.regression.status import NO_RESIDUAL_DF
 from mcstudy.stats.selection import walk as tracing
 from mcstudy.stats.selection.candidates import Candidates, Integers, candidates_of
-from mcstudy.stats.selection.chosen import SelectedFit, fail, fit_chosen
+from mcstudy.stats.selection.chosen import SelectedFit, fit_chosen
+from mcstudy.stats.selection.coordinates import STATUS, Coordinates, coordinates_of
 from mcstudy.stats.selection.criteria import AIC, CRITERIA
-from mcstudy.stats.selection.updating import compress, new_model
-from mcstudy.stats.selection.walk import Rule, walk
+from mcstudy.stats.selection.walk import Rule, walk_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,21 +59,26 @@ def stepwise(
     everything = start == "all" if isinstance(start, str) else start is None and direction == "backward"
     kept = candidates.marked("keep", keep)
     first = ~candidates.marked("start", None) if everything else candidates.marked("start", start)
-    arrays, (_, n, p) = result_arrays(problem), problem.X.shape
-    rows, data = len(arrays[0]), (problem.X, problem.y, problem.vectors.get("weights", ABSENT))
-    entry, included = np.empty((rows, len(kept)), np.intp), np.empty((rows, p), bool)
-    compressed = np.empty((rows, p + 1, min(n, p) + 2))
-    arguments = (*data, *candidates[1:], kept, first, *rule, entry, included, compressed, *arrays)
-    in_threads(lambda *part: _search_rows(*part, *arguments), rows, 2000 + p * (n + p * (30 + 0.05 * n)))
-    if not problem.leading and arrays[4][0, fits.STATUS] == NO_RESIDUAL_DF:
+    found, search, (_, n, p) = (
+        coordinates_of(problem),
+        _Search(candidates, kept, first, rule),
+        problem.X.shape,
+    )
+    entry = np.empty((len(found.facts), len(kept)), np.intp)
+    in_threads(
+        lambda start, stop: search.run(start, stop, found, entry, _NO_TRACE),
+        len(entry),
+        500 + p * p * (12 + p / 4),
+    )
+    if not problem.leading and found.facts[0, STATUS] == NO_RESIDUAL_DF:
         raise ValueError(
             f"the starting model leaves no residual degrees of freedom: there are {p} columns for at most "
             f"{n} rows; search forward from a smaller model"
         )
-    chosen = (candidates.labels, problem.shaped(included), problem.shaped(entry))
-    search = _Search(candidates, kept, first, rule)
     return StepwiseFit(
-        *result_fields(problem, "classical", *arrays), *chosen, problem.shaped(compressed), search
+        *fit_chosen(problem, candidates, entry, found.facts[:, STATUS].copy()),
+        *map(problem.shaped, found),
+        search,
     )
 
 
@@ -98,56 +100,6 @@ def _rule(direction: str, criterion: str, threshold: Any) -> Rule:
     return Rule(code, direction != "backward", direction != "forward", enter, stay)
 
 
-@kernel
-def _search_rows(
-    start: int,
-    stop: int,
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    starts: Integers,
-    columns: Integers,
-    margins: Integers,
-    kept: NDArray[np.bool_],
-    first: NDArray[np.bool_],
-    criterion: int,
-    forward: bool,
-    backward: bool,
-    enter: float,
-    stay: float,
-    entry: Integers,
-    included: NDArray[np.bool_],
-    compressed: Floats,
-    coef: Floats,
-    se: Floats,
-    fitted: Floats,
-    residuals: Floats,
-    totals: Floats,
-    basis: Floats,
-) -> None:
-    _, n, p = X.shape
-    space, model, no_trace = workspace(n, p), new_model(n, p), np.empty((0, tracing.TRACED))
-    rule = Rule(criterion, forward, backward, enter, stay)
-    for r in range(start, stop):
-        data = (row(X, r), row(y, r), row(w, r))
-        status, used, _, intercept, _ = fit_into(*data, space, coef[r], residuals[r])
-        if status == OK:
-            compress(space, intercept, model)
-            status, _ = walk(
-                model, used, intercept, starts, columns, margins, kept, first, rule, entry[r], no_trace
-            )
-        if status == OK:
-            outputs = (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r])
-            fit_chosen(*data, starts, columns, entry[r], included[r], *outputs)
-        else:
-            vectors = (coef[r], se[r], fitted[r], residuals[r], basis[r].ravel(), compressed[r].ravel())
-            fail(status, entry[r], included[r], totals[r], *vectors)
-        for j in range(p + 1 if status == OK else 0):
-            compressed[r, j, -1] = model.limits[j]
-            for k in range(compressed.shape[2] - 1):
-                compressed[r, j, k] = model.vectors[j, k]
-
-
 @dataclass(frozen=True, eq=False)
 class _Search:
     candidates: Candidates
@@ -155,13 +107,19 @@ class _Search:
     first: NDArray[np.bool_]
     rule: Rule
 
+    def run(self, start: int, stop: int, found: Coordinates, entry: Integers, trace: Floats) -> int:
+        arrays = (*found, *self.candidates[1:], self.kept, self.first, entry, trace)
+        return walk_rows(start, stop, tuple(self.rule), *arrays)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StepwiseFit(SelectedFit):
     """The result of `stepwise`: the final fit, and the path to it."""
 
-    # Each column's coordinates and limit. Walking them again is cheaper than storing every path of a block.
-    _compressed: Floats
+    # The fields of `Coordinates`. Walking them again is cheaper than storing every path of a block.
+    _vectors: Floats
+    _limits: Floats
+    _facts: Floats
     _search: _Search
 
     @property
@@ -187,16 +145,10 @@ class StepwiseFit(SelectedFit):
         return pd.DataFrame({**path, "chosen": trace[:, tracing.CHOSEN] > 0})
 
     def _trace(self) -> Floats:
-        if np.isnan(self.rss):
-            return _NO_TRACE
-        search, model = self._search, new_model(*self._design.shape)
-        model.vectors.fill(0)
-        model.vectors[:, : self._compressed.shape[1] - 1] = self._compressed[:, :-1]
-        model.limits[:] = self._compressed[:, -1]
-        setting = (model, int(self.n), int(self._total(fits.INTERCEPT)), *search.candidates[1:])
-        arguments = (*setting, search.kept, search.first, search.rule, np.empty(len(search.kept), np.intp))
-        trace = np.empty((walk(*arguments, _NO_TRACE)[1], tracing.TRACED))
-        walk(*arguments, trace)
+        found = Coordinates(*(array[None].copy() for array in (self._vectors, self._limits, self._facts)))
+        entry = self._entry[None].copy()
+        trace = np.empty((self._search.run(0, 1, found, entry, _NO_TRACE), tracing.TRACED))
+        self._search.run(0, 1, found, entry, trace)
         return trace
 
     def __str__(self) -> str:

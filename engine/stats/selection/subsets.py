@@ -11,23 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.errors import printable
-from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, one_of, row
-from mcstudy.stats.regression.core import fit_into, workspace
+from mcstudy.stats.arrays import Floats, one_of
 from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
 from mcstudy.stats.regression.linear import (
-    explained_ss,
     log_weight,
     normal_loglik,
-    result_arrays,
-    result_fields,
 )
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
-from mcstudy.stats.selection.branching import best_of_each_size
+from mcstudy.stats.selection.branching import search_rows
 from mcstudy.stats.selection.candidates import Candidates, Integers, candidates_of
-from mcstudy.stats.selection.chosen import SelectedFit, fail, fit_chosen
-from mcstudy.stats.selection.updating import compress, new_model
+from mcstudy.stats.selection.chosen import SelectedFit, fit_chosen
+from mcstudy.stats.selection.coordinates import FULL_VARIANCE, INTERCEPT, STATUS, TOTAL_SS, N, coordinates_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +32,6 @@ if TYPE_CHECKING:
 MAX_TERMS = 40  # for a search of all sizes
 MAX_WORK = 2 * 10**12  # with more terms: the subsets up to `max_size`, times the squared number of columns
 MAX_BEST = 1000
-_STATUS, _N, _INTERCEPT, _FULL_VARIANCE, _TOTAL_SS, _TOTALS = range(6)
 
 
 def best_subsets(
@@ -67,20 +61,22 @@ def best_subsets(
     largest = min(free, n - 1, free if max_size is None else int(max_size))
     _check_size(free - (problem.coding is None and bool((problem.X[0] == 1).all(axis=0).any())), p, largest)
     shape = (rows, largest + 1, int(nbest))
-    rss, ranks, selected = np.empty(shape), np.zeros(shape, np.intp), np.zeros((*shape, len(kept)), bool)
-    totals, w = np.empty((rows, _TOTALS)), problem.vectors.get("weights", ABSENT)
-    arguments = (problem.X, problem.y, w, *candidates[1:], kept, rss, ranks, selected, totals)
-    in_threads(
-        lambda *part: _search_rows(*part, *arguments), rows, 3000 + n * p + 2000 * 1.2 ** min(free, 50)
+    rss, ranks, selected = (
+        np.full(shape, np.inf),
+        np.zeros(shape, np.intp),
+        np.zeros((*shape, len(kept)), bool),
     )
-    if not problem.leading and totals[0, _STATUS] == NO_RESIDUAL_DF:
+    found, w = coordinates_of(problem), problem.vectors.get("weights", ABSENT)
+    facts, arguments = found.facts, (*found, *candidates[1:], kept, rss, ranks, selected)
+    in_threads(lambda start, stop: search_rows(start, stop, *arguments), rows, 2000 * 1.2 ** min(free, 50))
+    if not problem.leading and facts[0, STATUS] == NO_RESIDUAL_DF:
         raise ValueError("the terms in every model leave no residual degrees of freedom")
-    if not problem.leading and totals[0, _STATUS]:
-        report(problem, totals[0, _STATUS])
+    if not problem.leading and facts[0, STATUS]:
+        report(problem, facts[0, STATUS])
     sizes, places = np.nonzero((rss < np.inf).any(axis=0) | (np.arange(rss[:1].size) == 0).reshape(shape[1:]))
     rss, shaped = rss[:, sizes, places], problem.shaped
     rss[rss == np.inf] = np.nan
-    models = (sizes[None], selected[:, sizes, places], rss, ranks[:, sizes, places], totals)
+    models = (sizes[None], selected[:, sizes, places], rss, ranks[:, sizes, places], facts)
     data = (shaped(problem.X), shaped(problem.y.copy()), None if w is ABSENT else shaped(w))
     dropped = None if problem.dropped is None else shaped(problem.dropped)
     return Subsets(*map(shaped, models), *data, dropped, _Source(candidates, problem.names, problem.coding))
@@ -94,63 +90,6 @@ def _check_size(terms: int, columns: int, largest: int) -> None:
             raise ValueError(
                 f"best_subsets searches all sizes for at most {MAX_TERMS} terms; with {terms} terms, "
                 f"max_size can be at most {size - 1}. Or use stepwise"
-            )
-
-
-@kernel
-def _search_rows(
-    start: int,
-    stop: int,
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    starts: Integers,
-    columns: Integers,
-    margins: Integers,
-    kept: NDArray[np.bool_],
-    rss: Floats,
-    ranks: Integers,
-    selected: NDArray[np.bool_],
-    totals: Floats,
-) -> None:
-    _, n, p = X.shape
-    space, model, coef, residuals = workspace(n, p), new_model(n, p), np.empty(p), np.empty(n)
-    for r in range(start, stop):
-        status, used, rank, intercept, full = fit_into(
-            row(X, r), row(y, r), row(w, r), space, coef, residuals
-        )
-        rss[r].fill(np.inf)
-        if status == OK:
-            compress(space, intercept, model)
-            best_of_each_size(
-                model, used, intercept, starts, columns, margins, kept, rss[r], ranks[r], selected[r]
-            )
-        totals[r, _STATUS] = NO_RESIDUAL_DF if status == OK and rss[r, 0, 0] == np.inf else status
-        totals[r, _N], totals[r, _INTERCEPT] = used, intercept
-        totals[r, _FULL_VARIANCE] = max(full, model.limits[p]) / (used - rank) if used > rank else np.nan
-        totals[r, _TOTAL_SS] = full + explained_ss(space.factor, intercept) if status == OK else np.nan
-
-
-@kernel
-def _fit_rows(
-    X: Floats, y: Floats, w: Floats, starts: Integers, columns: Integers, statuses: Integers, *arrays: Any
-) -> None:
-    entry, included, coef, se, fitted, residuals, totals, basis = arrays
-    for r in range(len(entry)):
-        if statuses[r] == OK:
-            outputs = (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r])
-            fit_chosen(row(X, r), row(y, r), row(w, r), starts, columns, entry[r], included[r], *outputs)
-        else:
-            fail(
-                statuses[r],
-                entry[r],
-                included[r],
-                totals[r],
-                coef[r],
-                se[r],
-                fitted[r],
-                residuals[r],
-                basis[r].ravel(),
             )
 
 
@@ -169,7 +108,7 @@ class Subsets:
     selected: NDArray[np.bool_]  # (..., models, candidates)
     rss: Floats
     rank: Integers
-    _totals: Floats
+    _facts: Floats
     _design: Floats
     _response: Floats
     _weights: Floats | None
@@ -182,28 +121,26 @@ class Subsets:
 
     @property
     def status(self) -> Any:
-        return self._totals[..., _STATUS].astype(int)[()]
+        return self._facts[..., STATUS].astype(int)[()]
 
     @property
     def n(self) -> Any:
-        return self._totals[..., _N].astype(int)[()]
+        return self._facts[..., N].astype(int)[()]
 
     @property
     def adj_r2(self) -> Floats:
-        n, total = self._totals[..., _N, None], self._totals[..., _TOTAL_SS, None]
+        n, total = self._facts[..., N, None], self._facts[..., TOTAL_SS, None]
         with np.errstate(divide="ignore", invalid="ignore"):
-            return 1 - self.rss / (n - self.rank) / total * (n - (self._totals[..., _INTERCEPT, None] >= 0))
+            return 1 - self.rss / (n - self.rank) / total * (n - (self._facts[..., INTERCEPT, None] >= 0))
 
     @property
     def cp(self) -> Floats:
         """Mallows' statistic; NaN if the model with all terms leaves no residual degrees of freedom."""
-        return (
-            self.rss / self._totals[..., _FULL_VARIANCE, None] - self._totals[..., _N, None] + 2 * self.rank
-        )
+        return self.rss / self._facts[..., FULL_VARIANCE, None] - self._facts[..., N, None] + 2 * self.rank
 
     def _penalised(self, penalty: Any) -> Floats:
         log_weights = np.asarray(log_weight(self._weights))[..., None]
-        return -2 * normal_loglik(self.rss, self._totals[..., _N, None], log_weights) + penalty * (
+        return -2 * normal_loglik(self.rss, self._facts[..., N, None], log_weights) + penalty * (
             self.rank + 1
         )
 
@@ -213,7 +150,7 @@ class Subsets:
 
     @property
     def bic(self) -> Floats:
-        return self._penalised(np.log(np.maximum(self._totals[..., _N, None], 1)))
+        return self._penalised(np.log(np.maximum(self._facts[..., N, None], 1)))
 
     def best(self, criterion: str = "BIC") -> SelectedFit:
         """The fit of the model that is best by "AIC", "BIC", "Cp" or "adj_r2"."""
@@ -231,11 +168,7 @@ class Subsets:
         problem = Problem(*given[:4], dropped, source.names, source.coding)
         chosen = np.take_along_axis(self.selected, winner[..., None, None], axis=-2)
         entry = chosen.reshape(statuses.size, len(self.candidates)).astype(np.intp) - 1
-        included, arrays = np.empty((len(entry), problem.X.shape[2]), bool), result_arrays(problem)
-        data = (problem.X, problem.y, problem.vectors.get("weights", ABSENT))
-        _fit_rows(*data, *source.candidates[1:3], statuses.ravel(), entry, included, *arrays)
-        fields = result_fields(problem, "classical", *arrays)
-        return SelectedFit(*fields, self.candidates, problem.shaped(included), problem.shaped(entry))
+        return SelectedFit(*fit_chosen(problem, source.candidates, entry, statuses.astype(float).ravel()))
 
     def table(self) -> pd.DataFrame:
         """A row for each model of one data set."""

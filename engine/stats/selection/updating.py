@@ -1,7 +1,7 @@
 """A least-squares model that gains and loses columns without being refitted.
 
-One factorisation turns the n rows into at most p + 1 coordinates for each column. A model then keeps
-the residual of every column outside it, and for each column of its basis a *dual*: the vector in the
+It works on the columns' coordinates, and keeps the
+residual of every column outside it, and for each column of its basis a *dual*: the vector in the
 model's span that is orthogonal to the basis's other columns. Adding a column extends the span along its
 residual, dropping one shrinks the span along its dual, and either costs O(p²) (Greville 1960).
 """
@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
-from mcstudy.numeric.lanes import LANES, load, splat, store, total
+from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.core import ALIAS_TOLERANCE, ROUNDING_TOLERANCE, Workspace
-from mcstudy.stats.regression.panels import clear, new_panel
 from mcstudy.stats.selection.candidates import Integers
+from mcstudy.stats.systems.merging import merged
 
 OUTSIDE, BASIC, ALIASED = range(3)
 
@@ -34,28 +33,12 @@ class Model(NamedTuple):
 
 
 @kernel
-def new_model(n: int, p: int) -> Model:
-    size = p + 1
-    memory = new_panel(5 * size, min(n, p) + 1)
-    vectors, residuals, duals = memory[:size], memory[size : 2 * size], memory[2 * size : 3 * size]
-    return Model(vectors, np.empty(size), residuals, duals, memory[3 * size :], np.empty(size, np.int8))
-
-
-@leaf
-def compress(space: Workspace, intercept: int, model: Model) -> None:
-    """Take the columns' coordinates from the fit of all of them."""
-    factor, vectors, p, place = space.factor, model.vectors, len(space.inverse), 0
-    clear(vectors)
-    for k in range(p + 1):
-        if factor[k, k]:
-            for j in range(k, p + 1):
-                vectors[j, place] = factor[j, k]
-            place += 1
-    weight = inner(vectors, intercept, vectors, intercept) if intercept >= 0 else 0.0
-    for j in range(p + 1):
-        norm = inner(vectors, j, vectors, j)
-        rounding = ROUNDING_TOLERANCE**2 * (norm + weight * space.centre[j] ** 2)
-        model.limits[j] = max((ALIAS_TOLERANCE**2 if j < p else 1e-22) * norm, rounding, 1e-300)
+def new_model(vectors: Floats, limits: Floats) -> Model:
+    size, width = vectors.shape
+    memory = aligned_zeros((4 * size, width))
+    return Model(
+        vectors, limits, memory[:size], memory[size : 2 * size], memory[2 * size :], np.empty(size, np.int8)
+    )
 
 
 @leaf_inline
@@ -79,10 +62,35 @@ def assign(target: Floats, j: int, multiple: float, source: Floats, k: int) -> N
 
 
 @leaf
-def empty(model: Model) -> None:
+def begin(
+    model: Model, intercept: int, starts: Integers, columns: Integers, chosen: NDArray[np.bool_]
+) -> int:
+    """Make the model that of the intercept and the chosen terms. Returns its rank."""
     for j in range(len(model.roles)):
         model.roles[j] = OUTSIDE
         assign(model.residuals, j, 1.0, model.vectors, j)
+    rank = add_column(model, intercept) if intercept >= 0 else 0
+    for t in range(len(chosen)):
+        for place in range(starts[t], starts[t + 1] if chosen[t] else 0):
+            rank += add_column(model, columns[place])
+    return rank
+
+
+@leaf
+def mark_fixed(
+    intercept: int, starts: Integers, columns: Integers, kept: NDArray[np.bool_], fixed: NDArray[np.bool_]
+) -> None:
+    """The terms that are in every model: those kept, and the intercept's."""
+    for t in range(len(kept)):
+        fixed[t] = kept[t] or holds(columns[starts[t] : starts[t + 1]], intercept)
+
+
+@leaf
+def holds(values: Integers, wanted: int) -> bool:
+    found = False
+    for value in values:
+        found |= value == wanted
+    return found
 
 
 @leaf
@@ -111,7 +119,7 @@ def add_column(model: Model, c: int) -> int:
     return 1
 
 
-@leaf
+@merged
 def add_term(model: Model, columns: Integers) -> int:
     gained = 0
     for c in columns:
@@ -119,7 +127,7 @@ def add_term(model: Model, columns: Integers) -> int:
     return gained
 
 
-@leaf
+@merged
 def drop_term(model: Model, columns: Integers) -> None:
     vectors, _, residuals, duals, _, roles = model
     for c in columns:
@@ -151,7 +159,7 @@ def _extend(basis: Floats, first: int, count: int, limit: float) -> int:
 def gain_from(model: Model, columns: Integers) -> tuple[float, int]:
     """The sum of squares and the rank that adding these columns would gain."""
     _, limits, residuals, _, scratch, roles = model
-    y, gain, count = len(roles) - 1, 0.0, 0
+    y, gain, count = len(roles) - 1, 0.0, np.intp(0)
     if len(columns) == 1:
         left = inner(residuals, columns[0], residuals, columns[0])
         if left > limits[columns[0]]:
@@ -188,7 +196,7 @@ def _loss_in_general(model: Model, columns: Integers) -> tuple[float, int]:
             lost = _extend(scratch, np.intp(0), lost, 0.0)
     count = lost
     for j in range(y):
-        if roles[j] == ALIASED and count < 2 * lost and j not in columns:
+        if roles[j] == ALIASED and count < 2 * lost and not holds(columns, j):
             assign(scratch, count, 0.0, vectors, j)
             for k in range(lost):
                 add(scratch, count, inner(scratch, k, vectors, j), scratch, k)

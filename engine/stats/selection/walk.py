@@ -1,7 +1,7 @@
 """The stepwise search through the models of one data set."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,21 +10,25 @@ from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 from mcstudy.stats.selection.candidates import Integers
+from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N
 from mcstudy.stats.selection.criteria import AIC, evidence, statistic
 from mcstudy.stats.selection.updating import (
     ALIASED,
     Model,
-    add_column,
     add_term,
+    begin,
     drop_term,
-    empty,
     gain_from,
+    holds,
     loss_from,
+    mark_fixed,
+    new_model,
     residual_ss,
 )
 
 # The columns of a trace. A row whose term is -1 is the step's own model.
 STEP, TERM, ADDED, DF, RANK, RSS, STATISTIC, EVIDENCE, CHOSEN, TRACED = range(10)
+_MEMORY = 256  # the longest circle of moves that is noticed
 
 
 class Rule(NamedTuple):
@@ -36,78 +40,56 @@ class Rule(NamedTuple):
 
 
 @kernel
-def walk(
-    model: Model,
-    n: int,
-    intercept: int,
-    starts: Integers,
-    columns: Integers,
-    margins: Integers,
-    kept: NDArray[np.bool_],
-    start: NDArray[np.bool_],
-    rule: Rule,
-    entry: Integers,
-    trace: Floats,
-) -> tuple[int, int]:
+def walk_rows(start: int, stop: int, settings: tuple[int, bool, bool, float, float], *arrays: Any) -> int:
     """Fill `entry` with the step at which each term of the final model entered, and -1 for the others.
 
-    As much of the path as fits goes into `trace`. Returns a status and the path's length.
+    `settings` are the fields of a `Rule`. As much of a path as fits goes into `trace`; its length is returned.
     """
-    terms = len(kept)
-    blocked, visited = np.empty(terms, np.bool_), {np.uint64(0)}
-    empty(model)
-    rank = add_column(model, intercept) if intercept >= 0 else 0
-    for t in range(terms):
-        own = columns[starts[t] : starts[t + 1]]
-        entry[t] = 0 if kept[t] or start[t] or intercept in own else -1
-        rank += add_term(model, own) if entry[t] == 0 else 0
-    if rank >= n:
-        return NO_RESIDUAL_DF, 0
-    state, traced, step = np.uint64(0), np.intp(0), np.intp(0)
-    while True:
-        _block(starts, columns, margins, kept, intercept, entry, blocked)
-        first = traced
-        term, df, traced = _best_move(
-            model, n, rank, starts, columns, blocked, rule, entry, step, trace, traced
-        )
-        state ^= _signature(term)
-        if term < 0 or state in visited:  # tests in both directions can go round in a circle
-            return OK, traced
-        if rule.forward and rule.backward:
-            visited.add(state)
-        for line in range(first, min(traced, len(trace))):
-            trace[line, CHOSEN] = trace[line, TERM] == term
-        step += 1
-        if entry[term] < 0:
-            entry[term], rank = step, rank + add_term(model, columns[starts[term] : starts[term + 1]])
-        else:
-            entry[term], rank = -1, rank - df
-            drop_term(model, columns[starts[term] : starts[term + 1]])
+    vectors, limits, facts, starts, columns, margins, kept, first, entry, trace = arrays
+    rule, terms, traced = Rule(*settings), len(kept), np.intp(0)
+    fixed, blocked, visited = np.empty(terms, np.bool_), np.empty(terms, np.bool_), np.empty(_MEMORY, np.intp)
+    for r in range(start, stop):
+        model, n, intercept = new_model(vectors[r], limits[r]), int(facts[r, N]), int(facts[r, INTERCEPT])
+        mark_fixed(intercept, starts, columns, kept, fixed)
+        for t in range(terms):
+            blocked[t] = fixed[t] or first[t]
+            entry[r, t] = 0 if blocked[t] else -1
+        rank, state, step = begin(model, intercept, starts, columns, blocked), 0, np.intp(0)
+        if facts[r, STATUS] == OK and rank >= n:
+            facts[r, STATUS] = NO_RESIDUAL_DF
+        while facts[r, STATUS] == OK:
+            visited[step % _MEMORY], line = state, traced
+            _block(margins, fixed, entry[r], blocked)
+            term, df, traced = _best_move(
+                model, n, rank, starts, columns, blocked, rule, entry[r], step, trace, traced
+            )
+            state, step = state ^ _signature(term), step + 1
+            if term < 0 or holds(visited[:step], state):  # tests in both directions can go round in a circle
+                break
+            for k in range(line, min(traced, len(trace))):
+                trace[k, CHOSEN] = trace[k, TERM] == term
+            own = columns[starts[term] : starts[term + 1]]
+            if entry[r, term] < 0:
+                entry[r, term], rank = step, rank + add_term(model, own)
+            else:
+                entry[r, term], rank = -1, rank - df
+                drop_term(model, own)
+    return traced
 
 
 @leaf
-def _signature(term: int) -> np.uint64:
+def _signature(term: int) -> int:
     """64 well-mixed bits; a model is known by the exclusive or of those of the moves that led to it."""
     bits = np.uint64(term + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return bits ^ (bits >> np.uint64(29))
+    return int(np.intp(bits ^ (bits >> np.uint64(29))))
 
 
 @leaf
-def _block(
-    starts: Integers,
-    columns: Integers,
-    margins: Integers,
-    kept: NDArray[np.bool_],
-    intercept: int,
-    entry: Integers,
-    blocked: NDArray[np.bool_],
-) -> None:
+def _block(margins: Integers, fixed: NDArray[np.bool_], entry: Integers, blocked: NDArray[np.bool_]) -> None:
     """Mark the terms that may not move."""
-    for t in range(len(kept)):
-        blocked[t] = kept[t]
-        for place in range(starts[t], starts[t + 1]):
-            blocked[t] |= columns[place] == intercept
+    for t in range(len(fixed)):
+        blocked[t] = fixed[t]
     for pair in range(len(margins)):
         lower, higher = margins[pair, 0], margins[pair, 1]
         blocked[lower] |= entry[higher] >= 0
@@ -129,11 +111,13 @@ def _best_move(
     traced: int,
 ) -> tuple[int, int, int]:
     """The term to add or drop (-1 for none), its df, and the path's new length."""
-    rss, criterion, any_aliased = residual_ss(model), rule.criterion, ALIASED in model.roles
+    rss, criterion, any_aliased = residual_ss(model), rule.criterion, np.bool_(False)
+    for role in model.roles:
+        any_aliased |= role == ALIASED
     _record(trace, traced, (step, -1.0, 0.0, 0.0, rank, rss, np.nan, np.nan))
     traced, move, move_df, margin = traced + 1, -1, 0, -math.inf
     for adding in range(0 if rule.backward else 1, 2 if rule.forward else 1):
-        sign, best, best_gain, best_df, best_value = 2 * adding - 1, -1, 0.0, -1, math.nan
+        sign, best, best_gain, best_df, best_value = 2 * adding - 1, -1, 0.0, np.intp(-1), math.nan
         for t in range(len(entry)):
             if blocked[t] or (entry[t] < 0) != adding:
                 continue
