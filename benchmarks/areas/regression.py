@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from benchmarks.commands import per_replication
 from benchmarks.harness import Limit, Ratio, r_seconds, run_r, seconds
-from benchmarks.studies import per_replication
 from mcstudy.stats import glm, nested_test, wls
 from mcstudy.stats.regression.core import least_squares
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 
+from benchmarks.commands import per_replication
 from benchmarks.harness import Ratio, r_seconds, run_r, seconds
-from benchmarks.studies import per_replication
 from mcstudy.stats import best_subsets, stepwise
 
 brief = partial(seconds, budget=0.1)

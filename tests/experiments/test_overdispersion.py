@@ -21,8 +21,12 @@ def test_dispersion_and_spread_are_those_of_large_sample_theory(tmp_path):
     assert_allclose(X.T @ fitted, X.T @ risk.mean(1), rtol=1e-6)
     bread = np.linalg.inv(X.T * (10 * fitted * (1 - fitted)) @ X)
     variance = 10 * (risk * (1 - risk)).mean(1) + 100 * risk.var(1)
-    spread = summary.query("measure == 'empirical_se' and method == 'binomial'").set_index("target").loc[terms]
-    assert (abs(spread.value - np.sqrt(np.diag(bread @ (X.T * variance @ X) @ bread))) < 4 * spread.mcse).all()
+    spread = (
+        summary.query("measure == 'empirical_se' and method == 'binomial'").set_index("target").loc[terms]
+    )
+    assert (
+        abs(spread.value - np.sqrt(np.diag(bread @ (X.T * variance @ X) @ bread))) < 4 * spread.mcse
+    ).all()
 
     wide = rows.pivot(index=["target", "replication"], columns="method", values=["estimate", "se"])
     assert_allclose(wide.estimate.binomial, wide.estimate.quasibinomial)

@@ -13,7 +13,9 @@ TABLE = {
 
 def test_reproduces_the_published_table(tmp_path):
     sigmas = [0.5, 0.85, 1.0]
-    summary = mcstudy.run("robust_se", sigma=sigmas, replications=25_000, jobs=1, out=tmp_path / "r").summary()
+    summary = mcstudy.run(
+        "robust_se", sigma=sigmas, replications=25_000, jobs=1, out=tmp_path / "r"
+    ).summary()
     found = summary.set_index(["method", "sigma", "measure"])
     for method, cells in TABLE.items():
         for sigma, cell in zip(sigmas, cells, strict=True):

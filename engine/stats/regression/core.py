@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import kernel, leaf_reduction
+from mcstudy.numeric.jit import kernel, leaf_reduction, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.panels import (
@@ -22,12 +22,12 @@ from mcstudy.stats.regression.panels import (
     dot,
     load_panel,
     padded,
+    plain_int,
     read_only,
     to_cache_line,
 )
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
-from mcstudy.stats.systems.merging import merged
 
 ALIAS_TOLERANCE = 1e-7  # R's: the share of a column's norm that earlier columns must leave
 ROUNDING_TOLERANCE = 1e-14  # the same for the norm before centring, which sets the data's own rounding
@@ -278,11 +278,11 @@ def _factor_accurately(
     n, p = X.shape
     memory, raw_norms = aligned_zeros((p + 2, padded(n))), np.empty(p + 1)
     columns, weights = memory[: p + 1], memory[p + 1]
-    status, used, rank, intercept = NO_ROWS, 0, 0, find_intercept(X, np.intp(1))
+    status, used, rank, intercept = NO_ROWS, 0, 0, find_intercept(X, plain_int(1))
     for attempt in range(2 if n else 0):
         for j in range(p + 1):
             centre[j] = 0.0
-        used = _load(X, y, w, np.intp(0), n, centre, columns, weights)
+        used = _load(X, y, w, plain_int(0), n, centre, columns, weights)
         status, rank = _orthogonalize(
             columns, weights, used, -1 if attempt else intercept, centre, factor, raw_norms
         )

@@ -83,7 +83,10 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
     fitted, residuals = rows[:, newton.MEAN], rows[:, newton.SPARE]
     problem.blank_dropped(fitted, residuals)
     return GLMFit(
-        *map(shaped, (coef, se, fitted, residuals)),
+        shaped(coef),
+        shaped(se),
+        shaped(fitted),
+        shaped(residuals),
         shaped(totals),
         shaped(basis),
         roots,

@@ -66,7 +66,8 @@ def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
     if "cluster" in given:
         given["cluster"] = number_clusters(given["cluster"])
-    X, y, leading, vectors = as_floats("X", X), as_floats("y", y), (), {}
+    leading: tuple[int, ...] = ()
+    X, y, vectors = as_floats("X", X), as_floats("y", y), {}
     single = X.ndim == 2 and y.ndim == 1
     for name, value in given.items():
         vector = as_floats(name, value)
@@ -117,7 +118,7 @@ def number_clusters(labels: Any) -> Floats:
 
 def _complete_rows(problem: Problem) -> Problem:
     X, y, vectors = problem.X, problem.y, problem.vectors
-    dropped = np.isnan(X).any(axis=-1)
+    dropped: Any = np.isnan(X).any(axis=-1)
     for vector in (y, *vectors.values()):
         dropped = dropped | np.isnan(vector)
     if not dropped.any():

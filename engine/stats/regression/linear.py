@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import leaf_reduction
+from mcstudy.numeric.jit import leaf_reduction, merged
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, one_of, require, row_index
 from mcstudy.stats.regression import fits
@@ -16,7 +16,6 @@ from mcstudy.stats.regression.inference import critical_value
 from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
 from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
-from mcstudy.stats.systems.merging import merged
 
 
 def wls(

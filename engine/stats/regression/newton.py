@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import leaf_reduction, reduction
+from mcstudy.numeric.jit import leaf_reduction, merged, reduction
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import links
@@ -31,6 +31,7 @@ from mcstudy.stats.regression.panels import (
     dot,
     load_panel,
     padded,
+    plain_int,
     read_only,
     to_cache_line,
 )
@@ -43,7 +44,6 @@ from mcstudy.stats.regression.status import (
     SEPARATED,
     failed,
 )
-from mcstudy.stats.systems.merging import merged
 
 # What a fit leaves in `rows`: y as a proportion of the trials, weights times trials, the offset, the
 # linear predictor, the mean, and the working weights and residuals.
@@ -202,7 +202,7 @@ def _prepare(
 def _transpose(X: Floats, w: Floats, centre: Floats, panels: Floats) -> int:
     """Fill `panels` with the centred design. Returns the intercept's column, or -1."""
     n, p = X.shape
-    intercept = find_intercept(X, np.intp(1))
+    intercept = find_intercept(X, plain_int(1))
     guess_centre(X, w, w, intercept, centre)
     for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
         load_panel(X, k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), centre, panels[k * (p + 1) :])

@@ -19,6 +19,9 @@ from mcstudy.stats.arrays import Floats
 # Fits the cache beside its neighbours; a power of two would put all columns in the same cache sets.
 PANEL_ROWS = 520
 
+# Wraps a constant: numba would compile a callee again for a literal argument.
+plain_int: Any = np.intp
+
 
 @intrinsic
 def read_only(_: Any, array: Any) -> Any:
@@ -38,7 +41,7 @@ def padded(count: int) -> int:
 @leaf_inline
 def to_cache_line(memory: Floats) -> int:
     """How many values to skip: a vector that straddles two cache lines loads at half the speed."""
-    return -(np.intp(memory.ctypes.data) // 8) % LANES
+    return -(plain_int(memory.ctypes.data) // 8) % LANES
 
 
 @intrinsic

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import leaf_reduction
+from mcstudy.numeric.jit import leaf_reduction, merged
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.core import Workspace
@@ -23,7 +23,6 @@ from mcstudy.stats.regression.panels import (
     read_only,
 )
 from mcstudy.stats.regression.triangular import cholesky
-from mcstudy.stats.systems.merging import merged
 
 FULL = 1 - 1e-10  # a leverage above this is 1 up to rounding
 
@@ -106,8 +105,7 @@ def cluster_meat(
     """
     (n, p), groups = X.shape, len(scores)
     clear(scores)
-    for group in range(groups):
-        present[group] = 0.0
+    present[:groups].fill(0.0)
     for i in range(n):
         weight, group = w[i] if len(w) else 1.0, np.uintp(clusters[i])
         if weight > 0:

@@ -41,11 +41,11 @@ def cholesky(gram: Floats, size: int, tolerance: float) -> int:
                 x = gram[j, k]
                 a, b, c, d = a - gram[i, k] * x, b - gram[i1, k] * x, c - gram[i2, k] * x, d - gram[i3, k] * x
             gram[i, j], gram[i1, j], gram[i2, j], gram[i3, j] = a * scale, b * scale, c * scale, d * scale
-        for i in range(np.uintp(size - below % 4), np.uintp(size)):
-            value = gram[i, j]
+        for row in range(np.uintp(size - below % 4), np.uintp(size)):
+            value = gram[row, j]
             for k in range(j):
-                value -= gram[i, k] * gram[j, k]
-            gram[i, j] = value * scale
+                value -= gram[row, k] * gram[j, k]
+            gram[row, j] = value * scale
     return rank
 
 

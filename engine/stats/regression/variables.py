@@ -54,7 +54,7 @@ def as_variable(name: str, column: Any, labels: bool = False) -> Variable:
     if isinstance(values, pd.DataFrame):
         raise ValueError(f"the table has more than one column named {name!r}")
     if np.ma.isMaskedArray(values):
-        values = np.where(values.mask, None, values.data)
+        values = np.array(values.tolist(), object)
     elif not isinstance(values, np.ndarray | pd.api.extensions.ExtensionArray):
         values = np.asarray(values)
     if values.ndim == 0:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import padded
+from mcstudy.stats.regression.panels import padded, plain_int
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 from mcstudy.stats.selection.candidates import Integers
 from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N
@@ -29,12 +29,11 @@ from mcstudy.stats.selection.updating import (
     mark_fixed,
     new_model,
 )
-from mcstudy.stats.systems.merging import merged
 
 
 @kernel
 def search_rows(start: int, stop: int, *arrays: Any) -> None:
-    """Fill entry [row, size, place] of `rss`, `ranks` and `selected`, wherever a model beats what is there."""
+    """Fill entry [row, size, place] of `rss`, `ranks` and `selected` where a model beats it."""
     vectors, limits, facts, starts, columns, margins, kept, rss, ranks, selected = arrays
     forced = np.empty(len(kept), np.bool_)
     for r in range(start, stop):
@@ -108,7 +107,7 @@ def _descend(
 ) -> None:
     """At level k, k terms are included. It reads the factor `source[k]`, and may overwrite only factor k."""
     (levels, size), terms, last = scales.shape, len(order), rss.shape[1] - 1
-    position, source, rank_at, y, k = stack[0], stack[1], stack[2], size - 1, np.intp(0)
+    position, source, rank_at, y, k = stack[0], stack[1], stack[2], size - 1, plain_int(0)
     position[0], source[0], rank_at[0] = 0, 0, rank
     sums[0] = _sum_from(factors, scales, k, k)
     slack, arriving = 1e-12 * sums[0], True  # sums that were reached by subtraction are this uncertain

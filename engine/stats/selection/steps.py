@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -75,11 +74,9 @@ def stepwise(
             f"the starting model leaves no residual degrees of freedom: there are {p} columns for at most "
             f"{n} rows; search forward from a smaller model"
         )
-    return StepwiseFit(
-        *fit_chosen(problem, candidates, entry, found.facts[:, STATUS].copy()),
-        *map(problem.shaped, found),
-        search,
-    )
+    fields = fit_chosen(problem, candidates, entry, found.facts[:, STATUS].copy())
+    fields += (*map(problem.shaped, found), search)
+    return StepwiseFit(*fields)
 
 
 def _rule(direction: str, criterion: str, threshold: Any) -> Rule:
@@ -89,9 +86,8 @@ def _rule(direction: str, criterion: str, threshold: Any) -> Rule:
     if threshold is None:
         threshold = 0.05 if is_test else 0.0
     pair = tuple(threshold) if isinstance(threshold, tuple | list) else (threshold, threshold)
-    if len(pair) != 2 or not all(
-        isinstance(v, Real) and (0 < v <= 1 if is_test else 0 <= v < math.inf) for v in pair
-    ):
+    numbers = len(pair) == 2 and all(isinstance(v, int | float | np.number) for v in pair)
+    if not (numbers and all(0 < v <= 1 if is_test else 0 <= v < math.inf for v in pair)):
         meaning = "a p-value above 0" if is_test else "a difference of 0 or more"
         raise ValueError(f"threshold for {criterion} must be {meaning}, or a pair of them, not {threshold!r}")
     enter, stay = (-math.log(v) if is_test else float(v) for v in pair)
@@ -109,7 +105,7 @@ class _Search:
 
     def run(self, start: int, stop: int, found: Coordinates, entry: Integers, trace: Floats) -> int:
         arrays = (*found, *self.candidates[1:], self.kept, self.first, entry, trace)
-        return walk_rows(start, stop, tuple(self.rule), *arrays)
+        return walk_rows(start, stop, self.rule[:], *arrays)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

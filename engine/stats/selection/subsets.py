@@ -79,7 +79,8 @@ def best_subsets(
     models = (sizes[None], selected[:, sizes, places], rss, ranks[:, sizes, places], facts)
     data = (shaped(problem.X), shaped(problem.y.copy()), None if w is ABSENT else shaped(w))
     dropped = None if problem.dropped is None else shaped(problem.dropped)
-    return Subsets(*map(shaped, models), *data, dropped, _Source(candidates, problem.names, problem.coding))
+    fields: Any = (*map(shaped, models), *data, dropped, _Source(candidates, problem.names, problem.coding))
+    return Subsets(*fields)
 
 
 def _check_size(terms: int, columns: int, largest: int) -> None:

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.panels import plain_int
 from mcstudy.stats.selection.candidates import Integers
-from mcstudy.stats.systems.merging import merged
 
 OUTSIDE, BASIC, ALIASED = range(3)
 
@@ -29,7 +29,7 @@ class Model(NamedTuple):
     residuals: Floats
     duals: Floats
     scratch: Floats
-    roles: NDArray[np.int8]
+    roles: Integers
 
 
 @kernel
@@ -37,7 +37,7 @@ def new_model(vectors: Floats, limits: Floats) -> Model:
     size, width = vectors.shape
     memory = aligned_zeros((4 * size, width))
     return Model(
-        vectors, limits, memory[:size], memory[size : 2 * size], memory[2 * size :], np.empty(size, np.int8)
+        vectors, limits, memory[:size], memory[size : 2 * size], memory[2 * size :], np.empty(size, np.intp)
     )
 
 
@@ -159,7 +159,7 @@ def _extend(basis: Floats, first: int, count: int, limit: float) -> int:
 def gain_from(model: Model, columns: Integers) -> tuple[float, int]:
     """The sum of squares and the rank that adding these columns would gain."""
     _, limits, residuals, _, scratch, roles = model
-    y, gain, count = len(roles) - 1, 0.0, np.intp(0)
+    y, gain, count = len(roles) - 1, 0.0, plain_int(0)
     if len(columns) == 1:
         left = inner(residuals, columns[0], residuals, columns[0])
         if left > limits[columns[0]]:
@@ -167,7 +167,7 @@ def gain_from(model: Model, columns: Integers) -> tuple[float, int]:
     else:
         for c in columns:
             assign(scratch, count, 1.0, residuals, c)
-            count = _extend(scratch, np.intp(0), count, limits[c])
+            count = _extend(scratch, plain_int(0), count, limits[c])
         for k in range(count):
             gain += inner(scratch, k, residuals, y) ** 2
     return gain if gain > limits[y] else 0.0, count
@@ -189,11 +189,11 @@ def loss_from(model: Model, columns: Integers, any_aliased: bool) -> tuple[float
 def _loss_in_general(model: Model, columns: Integers) -> tuple[float, int]:
     """The span of the columns' duals is lost, except where other terms' aliased columns reach into it."""
     vectors, limits, _, duals, scratch, roles = model
-    y, lost, loss = len(roles) - 1, np.intp(0), 0.0
+    y, lost, loss = len(roles) - 1, plain_int(0), 0.0
     for c in columns:
         if roles[c] == BASIC:
             assign(scratch, lost, 1.0, duals, c)
-            lost = _extend(scratch, np.intp(0), lost, 0.0)
+            lost = _extend(scratch, plain_int(0), lost, 0.0)
     count = lost
     for j in range(y):
         if roles[j] == ALIASED and count < 2 * lost and not holds(columns, j):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.panels import plain_int
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 from mcstudy.stats.selection.candidates import Integers
 from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N
@@ -43,10 +44,10 @@ class Rule(NamedTuple):
 def walk_rows(start: int, stop: int, settings: tuple[int, bool, bool, float, float], *arrays: Any) -> int:
     """Fill `entry` with the step at which each term of the final model entered, and -1 for the others.
 
-    `settings` are the fields of a `Rule`. As much of a path as fits goes into `trace`; its length is returned.
+    `settings` are the fields of a `Rule`. Returns the path's length, and puts what fits into `trace`.
     """
     vectors, limits, facts, starts, columns, margins, kept, first, entry, trace = arrays
-    rule, terms, traced = Rule(*settings), len(kept), np.intp(0)
+    rule, terms, traced = Rule(*settings), len(kept), plain_int(0)
     fixed, blocked, visited = np.empty(terms, np.bool_), np.empty(terms, np.bool_), np.empty(_MEMORY, np.intp)
     for r in range(start, stop):
         model, n, intercept = new_model(vectors[r], limits[r]), int(facts[r, N]), int(facts[r, INTERCEPT])
@@ -54,7 +55,7 @@ def walk_rows(start: int, stop: int, settings: tuple[int, bool, bool, float, flo
         for t in range(terms):
             blocked[t] = fixed[t] or first[t]
             entry[r, t] = 0 if blocked[t] else -1
-        rank, state, step = begin(model, intercept, starts, columns, blocked), 0, np.intp(0)
+        rank, state, step = begin(model, intercept, starts, columns, blocked), 0, plain_int(0)
         if facts[r, STATUS] == OK and rank >= n:
             facts[r, STATUS] = NO_RESIDUAL_DF
         while facts[r, STATUS] == OK:
@@ -111,13 +112,11 @@ def _best_move(
     traced: int,
 ) -> tuple[int, int, int]:
     """The term to add or drop (-1 for none), its df, and the path's new length."""
-    rss, criterion, any_aliased = residual_ss(model), rule.criterion, np.bool_(False)
-    for role in model.roles:
-        any_aliased |= role == ALIASED
+    rss, criterion, any_aliased = residual_ss(model), rule.criterion, holds(model.roles, ALIASED)
     _record(trace, traced, (step, -1.0, 0.0, 0.0, rank, rss, np.nan, np.nan))
     traced, move, move_df, margin = traced + 1, -1, 0, -math.inf
     for adding in range(0 if rule.backward else 1, 2 if rule.forward else 1):
-        sign, best, best_gain, best_df, best_value = 2 * adding - 1, -1, 0.0, np.intp(-1), math.nan
+        sign, best, best_gain, best_df, best_value = 2 * adding - 1, -1, 0.0, plain_int(-1), math.nan
         for t in range(len(entry)):
             if blocked[t] or (entry[t] < 0) != adding:
                 continue
