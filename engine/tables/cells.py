@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from mcstudy.errors import unknown
+from mcstudy.tables.raw import may_hold
 
 # In order of preference: a comma is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"
@@ -29,33 +31,53 @@ class Cells:
     sep: str | None  # None for a sheet
 
 
-def text_cells(file: Path, sep: str | None, encoding: str, header: int | None) -> Cells:
+def _as_utf8(file: Path, encoding: str) -> tuple[pa.Buffer, int]:
+    """The text with a plain line end after each line, and their number.
+
+    It is read in pieces that stay in the cache: fresh memory for whole copies costs as much as parsing.
+    """
+    out, lines, last, blank = pa.BufferOutputStream(), 0, "", True
     try:
-        text = file.read_text(encoding).rstrip("\n") + "\n"
+        with file.open(encoding=encoding) as stream:
+            while piece := stream.read(2**16):
+                if "\0" in piece:
+                    raise ValueError(
+                        "it holds NUL characters: save it as UTF-8 text, or give encoding='utf-16'"
+                    )
+                out.write(data := piece.encode())
+                lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                last, blank = piece[-1], blank and piece.isspace()
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"cannot read it as {encoding} ({error}): "
+            f"cannot read it as {encoding} ({getattr(error, 'reason', error)}): "
             "save it as UTF-8, or give encoding, such as 'cp1252' or 'utf-16'"
         ) from None
-    if "\0" in text:
-        raise ValueError("it holds NUL characters: save it as UTF-8 text, or give encoding='utf-16'")
-    if not text.strip():
+    if blank:
         raise ValueError("the file is empty")
-    head = "\n".join(text[: 2**22].split("\n", 200 + (header or 0))[:-1]) + "\n"
+    lines += out.write(b"" if last == "\n" else b"\n")
+    return out.getvalue(), lines
+
+
+def text_cells(file: Path, sep: str | None, encoding: str, header: int | None) -> Cells:
+    data, lines = _as_utf8(file, encoding)
+    first_lines = itertools.islice(
+        io.BufferedReader(pa.BufferReader(data[: min(len(data), 2**22)])), 200 + (header or 0)
+    )
+    head = b"".join(line for line in first_lines if line.endswith(b"\n")).decode() or "\n"
     layouts = {each: _usual_width(head, each, header) for each in sep or _SEPARATORS}
     chosen = max(layouts, key=lambda each: (layouts[each][0] > 1, layouts[each][1]))
     width = layouts[chosen][0]
     if width == 1 and sep is None and all(" " in line.strip() for line in head.split("\n") if line.strip()):
         raise ValueError("spaces may separate its columns: give sep=' ', or sep=',' if it has one column")
-    table, misfits = _parsed(text, chosen, width)
+    table, misfits = _parsed(data, chosen, width)
     rows = np.delete(np.arange(1, len(table) + len(misfits) + 1), np.array(list(misfits), int) - 1)
-    if len(table) + len(misfits) < text.count("\n"):
-        _require_closed_quotes(text, chosen)
-    columns = [_trimmed(column) for column in table.columns]
+    if len(table) + len(misfits) < lines:
+        _require_closed_quotes(data.to_pybytes().decode(), chosen)
+    columns = [pa.chunked_array(map(_trimmed, column.chunks), pa.string()) for column in table.columns]
     return Cells(columns, rows, {row: fields for row, fields in misfits.items() if fields}, chosen)
 
 
-def _parsed(text: str, sep: str, width: int) -> tuple[pa.Table, dict[int, int]]:
+def _parsed(data: bytes | pa.Buffer, sep: str, width: int) -> tuple[pa.Table, dict[int, int]]:
     """The rows of `width` fields, and the number of fields in the others: 0 if they are blank."""
     misfits, names = {}, [str(i) for i in range(width)]
 
@@ -64,7 +86,7 @@ def _parsed(text: str, sep: str, width: int) -> tuple[pa.Table, dict[int, int]]:
         return "skip"
 
     table = arrow_csv.read_csv(
-        pa.BufferReader(text.encode()),
+        pa.BufferReader(data),
         arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
         arrow_csv.ParseOptions(
             delimiter=sep, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
@@ -76,7 +98,7 @@ def _parsed(text: str, sep: str, width: int) -> tuple[pa.Table, dict[int, int]]:
 
 def _usual_width(head: str, sep: str, header: int | None) -> tuple[int, int]:
     """The commonest number of fields in a row, or the given header's, and how many rows have it."""
-    single, misfits = _parsed(head, sep, 1)
+    single, misfits = _parsed(head.encode(), sep, 1)
     widths = Counter(fields for fields in misfits.values() if fields)
     widths[1] = sum(bool(cell.strip()) for cell in single[0].to_pylist())
     width = misfits.get(header) or 1 if header else max(widths, key=lambda each: (widths[each], each))
@@ -95,9 +117,11 @@ def _require_closed_quotes(text: str, sep: str) -> None:
         ) from None
 
 
-def _trimmed(column: Any) -> Any:
+def _trimmed(chunk: Any) -> Any:
     """Without surrounding space, or the quotes that a leading space hid from the parser."""
-    trimmed, late = pc.utf8_trim_whitespace(column), pc.starts_with(column, " ")
+    if not may_hold(chunk, "\0", " ") and not may_hold(chunk, "\x80", "\xff"):
+        return chunk
+    trimmed, late = pc.utf8_trim_whitespace(chunk), pc.starts_with(chunk, " ")
     if not pc.any(late).as_py():
         return trimmed
     return pc.if_else(late, pc.replace_substring_regex(trimmed, '^"(.*)"$', r"\1"), trimmed)

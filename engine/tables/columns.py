@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from mcstudy.tables.raw import may_hold, with_points
+
 _MISSING_TEXT = ("", "NA", "#N/A")
 _MISSING = (*_MISSING_TEXT, "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "<NA>", ".")
 _GAPS = " '’\u00a0\u202f"
@@ -80,12 +82,15 @@ def _every(column: Any, pattern: str) -> bool:
 
 
 def _holds(column: Any, mark: str) -> bool:
-    return any(_any(pc.match_substring(part, mark)) for part in (column[:20], column))
+    return _any(pc.match_substring(column[:20], mark)) or any(
+        may_hold(chunk, mark, mark) and _any(pc.match_substring(chunk, mark)) for chunk in column.chunks
+    )
 
 
 def _without(column: Any, marks: tuple[str, ...]) -> Any:
-    absent = pc.is_in(column, pa.array(marks))
-    return pc.if_else(absent, None, column) if _any(absent) else column
+    wanted = pa.array(marks, pa.string())
+    short = column.filter(pc.less_equal(pc.binary_length(column), pc.max(pc.binary_length(wanted))))
+    return pc.if_else(pc.is_in(column, wanted), None, column) if _any(pc.is_in(short, wanted)) else column
 
 
 def _cast(column: Any, kind: Any) -> Any:
@@ -113,14 +118,14 @@ def _readings(column: Any) -> dict[str, Any]:
     if plain is not None and not _every(column, _notation(",")):
         return {".": plain}
     if _holds(column[:20], ",") and not _holds(column, ".") and not _every(column, _notation(".")):
-        plain = _number(pc.replace_substring(column, ",", "."))
+        plain = _number(with_points(column))
         if plain is not None:
             return {",": plain}
     found = {}
     for mark, other in _OTHER_MARK.items():
         if _every(column, _notation(mark)):
             digits = pc.replace_substring_regex(column, f"[{other}{_GAPS}+]", "")
-            found[mark] = _number(pc.replace_substring(pc.replace_substring(digits, "−", "-"), ",", "."))
+            found[mark] = _number(with_points(pc.replace_substring(digits, "−", "-")))
     return {"": found["."]} if len(found) == 2 and found["."].equals(found[","]) else found
 
 
@@ -131,7 +136,7 @@ def _number(column: Any) -> Any:
         return None
     if column.null_count == 0 and (integers := _cast(column, pa.int64())) is not None:
         return integers
-    return column if (pc.max(pc.abs(floats)).as_py() or 0) >= 2**53 and _every(column, "[0-9]+") else floats
+    return column if (abs(floats.to_numpy()) >= 2**53).any() and _every(column, "[0-9]+") else floats
 
 
 def _other_type(name: str, column: Any, rows: NDArray[np.int64]) -> Any:
@@ -139,6 +144,8 @@ def _other_type(name: str, column: Any, rows: NDArray[np.int64]) -> Any:
     if _every(column, "(?i:true|false)"):
         flags = pc.equal(pc.utf8_lower(column), "true")
         return pc.cast(flags, pa.float64()) if flags.null_count else flags
+    if not any(may_hold(chunk, "0", "9") for chunk in column.chunks):
+        return None
     if (dates := _cast(column, pa.timestamp("us"))) is not None:
         return dates
     numeric = _matches(column, NUMBER_LIKE)
@@ -167,16 +174,15 @@ def _refuse(name: str, column: Any, wrong: Any, rows: NDArray[np.int64], reason:
     raise ValueError(f"row {rows[at]}, column {name!r}: {column[at].as_py()[:60]!r} {reason}")
 
 
+@np.errstate(all="ignore")
+def _ends_in_its_sum(values: Any) -> bool:
+    return bool(np.count_nonzero(values) > 3 and abs(np.nansum(values[:-1]) / values[-1] - 1) < 1e-9)
+
+
 def _refuse_totals(columns: Any, rows: NDArray[np.int64]) -> None:
     """A last row without a label gives itself away by holding the sum of every column that it fills."""
-    numbers = [
-        each.to_numpy() for each in columns if each.type in (pa.float64(), pa.int64()) and each[-1].as_py()
-    ]
-    with np.errstate(all="ignore"):
-        sums = [
-            np.count_nonzero(each) > 3 and abs(np.nansum(each[:-1]) / each[-1] - 1) < 1e-9 for each in numbers
-        ]
-    if sums and all(sums):
+    numbers = [each for each in columns if each.type in (pa.float64(), pa.int64()) and each[-1].as_py()]
+    if numbers and all(_ends_in_its_sum(each.to_numpy()) for each in numbers):
         raise ValueError(
             f"row {rows[-1]} holds the sums of the rows above: give footer=1, or footer=0 if it is data"
         )

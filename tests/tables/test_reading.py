@@ -240,3 +240,9 @@ def test_a_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch, age):
     assert len(parses) == 1
     path.write_text(CLEAN.replace("1234", "4321"))
     assert read_table(path)["income"][0] == 4321
+
+
+@pytest.mark.parametrize(("cell", "value"), [(" 2,25\u00a0", 2.25), ("NA", np.nan), ("1.234,5", 1234.5)])
+def test_one_untidy_cell_far_down_a_clean_file_is_noticed(read, cell, value):
+    table = read("id;dose\r\n" + "7;0,5\r\n" * 30_000 + f"8;{cell}\r\n9;1,5")
+    np.testing.assert_array_equal(table["dose"], [0.5] * 30_000 + [value, 1.5])
