@@ -250,8 +250,9 @@ class BlockGenerator:
         draws, exponent = self._gamma_parts(call, shapes.reshape(shapes.shape + (1,) * len(own)))
         if exponent is not None:
             draws *= exp(exponent - exponent.max(axis=1, keepdims=True))
-        draws /= draws.sum(axis=1, keepdims=True)
-        return np.ascontiguousarray(np.moveaxis(draws, 1, -1))
+        out = np.empty((self.rows, *own, shapes.shape[-1]))
+        np.divide(draws, draws.sum(axis=1, keepdims=True), out=np.moveaxis(out, -1, 1))
+        return out
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Counts:
         """Each count is binomial, given those before it. `pvals` must sum to 1."""

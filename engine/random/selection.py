@@ -8,36 +8,39 @@ from numba import int64, uint64
 from mcstudy.numeric.jit import inline, kernel
 from mcstudy.random.counter import HALF, LOW, to_integer
 
+# One rejected draw sends this many down the scalar path.
+_STRETCH = 1024
+
 
 @inline
 def _scaled_in_place(bits: Any, low: Any, span: Any) -> bool:
-    """`to_integer` in 32-bit halves, which vectorize. Does nothing if any draw might be rejected."""
-    doubtful = False
+    """`to_integer` in 32-bit halves, which vectorize. Does nothing if any draw is rejected."""
+    rejected, threshold = False, (uint64(0) - span) % span
     for i in range(len(bits)):
-        doubtful |= bits[i] * span < span
-    if not doubtful:
+        rejected |= bits[i] * span < threshold
+    if not rejected:
         for i in range(len(bits)):
-            carry = ((bits[i] & LOW) * (span & LOW)) >> HALF
-            bits[i] = low + (((bits[i] >> HALF) * (span & LOW) + carry) >> HALF)
-    return not doubtful
+            below, above = bits[i] & LOW, bits[i] >> HALF
+            middle = above * (span & LOW) + ((below * (span & LOW)) >> HALF)
+            carry = ((middle & LOW) + below * (span >> HALF)) >> HALF
+            bits[i] = low + above * (span >> HALF) + (middle >> HALF) + carry
+    return not rejected
 
 
 @kernel
 def to_ranges(bits: Any, lows: Any, spans: Any, key: int, call: int, first: int) -> None:
     """low + an integer below span, modulo 2⁶⁴; a span of 0 means 2⁶⁴. Limits are one, or one a draw."""
-    rows, count = bits.shape
-    step = int64(len(spans) > 1)
-    if (
-        len(spans) == 1
-        and 0 < spans[0] <= LOW
-        and _scaled_in_place(bits.reshape(bits.size), lows[0], spans[0])
-    ):
-        return
-    for r in range(rows):
-        for i in range(count):
-            at = uint64((r * count + i) * step)
-            value = to_integer(bits[r, i], spans[at], key, i, call, first + r)
-            bits[r, i] = lows[at] + (value if spans[at] else bits[r, i])
+    flat, step = bits.reshape(bits.size), int64(len(spans) > 1)
+    for start in range(0, len(flat), _STRETCH):
+        stretch = flat[start : start + _STRETCH]
+        if not step and spans[0] and _scaled_in_place(stretch, lows[0], spans[0]):
+            continue
+        r, i = divmod(start, bits.shape[1])
+        for j in range(len(stretch)):
+            at = uint64((start + j) * step)
+            value = to_integer(stretch[j], spans[at], key, i, call, first + r)
+            stretch[j] = lows[at] + (value if spans[at] else stretch[j])
+            r, i = (r, i + 1) if i + 1 < bits.shape[1] else (r + 1, 0)
 
 
 @inline

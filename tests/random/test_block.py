@@ -166,3 +166,10 @@ def test_argument_names_are_generators():
 def test_bad_calls_name_the_cause(draw, message):
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         draw(BlockGenerator(1, 0, 3))
+
+
+@pytest.mark.parametrize("span", [51, 2**32, 10**15 + 1, 10**16 + 1, 2**62 + 12345])
+def test_integers_with_one_limit_match_those_with_a_limit_for_each_draw(span):
+    """The first are scaled in vectors, a stretch at a time, and the second one by one."""
+    shared, each = (BlockGenerator(3, 5, 7).integers(-4, high, 999) for high in (span, np.full(999, span)))
+    np.testing.assert_array_equal(shared, each)

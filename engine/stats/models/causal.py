@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import mcstudy.random
 from mcstudy.errors import unknown
 from mcstudy.random import Rng, resolve
 from mcstudy.truth import SimulatedTruth
@@ -173,6 +174,7 @@ class CausalModel:
             parameters, {*outcome.names, *condition.names}.union(*(world._parameters for world in worlds))
         )
         batches = max(_LEAST_BATCHES, math.ceil(draws / _LARGEST_BATCH))
+        source = mcstudy.random.VectorizedGenerator(source)
         size, totals, counts = math.ceil(draws / batches), [], []
         for _ in range(batches):
             noise = self._drawn(size, source, parameters)
