@@ -11,19 +11,27 @@ from mcstudy.numeric.jit import inline, leaf_inline
 
 Floats = NDArray[np.float64]
 T = TypeVar("T")
+_FLOAT64 = np.dtype(np.float64)
 
 
 def as_floats(name: str, value: Any) -> Floats:
     """A read-only, C-ordered float64 array, so that no kind of input needs a compile of its own."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT64 and value.flags.c_contiguous:
+        array = value.view()
+    else:
+        array = np.array(float(value)) if type(value) in (float, int) else _converted(name, value)
+    array.setflags(False)  # `write`, which as a keyword costs as much as all the rest
+    return array
+
+
+def _converted(name: str, value: Any) -> Floats:
     try:
         array = np.ma.filled(value.astype(float), np.nan) if _is_masked(value) else np.asarray(value)
         if array.dtype.kind not in "fiubO":
             raise TypeError(f"its type is {array.dtype}")
-        array = array.astype(np.float64, order="C", copy=False).view()
+        return array.astype(np.float64, order="C", copy=False).view()
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
-    array.setflags(write=False)
-    return array
 
 
 def _is_masked(value: Any) -> bool:
@@ -43,6 +51,8 @@ def as_block(**arguments: tuple[Any, int]) -> tuple[tuple[int, ...], list[Floats
             raise ValueError(f"{name} needs at least {axes} axes, but has shape {array.shape}")
         arrays.append(array)
         shapes.append(array.shape[: array.ndim - axes])
+    if not any(shapes):
+        return (), [array[None] for array in arrays]
     distinct = set(shapes) - {()}
     try:
         leading = np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
@@ -70,9 +80,10 @@ def row_index(block: Any, index: int) -> int:
 
 
 def one_of(name: str, value: T, options: Collection[T]) -> T:
-    if not any(isinstance(value, type(option)) and value == option for option in options):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
-    return value
+    for option in options:
+        if isinstance(value, type(option)) and value == option:
+            return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
 def require(name: str, values: Floats, valid: NDArray[np.bool_], rule: str) -> None:

@@ -12,6 +12,7 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, stream_keys
 from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
+from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.polynomial import fit_workspace, small_system
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, Sample, as_sample, whole_number
 from mcstudy.stats.smoothing.scans import Indices, gather, merge_ties, non_literal, weight_of
@@ -67,7 +68,7 @@ def select_bandwidth(
             raise ValueError(f"candidates must be a list of bandwidths, but has shape {given.shape}")
         reject_bad_bandwidths("candidates", given)
         widths = np.tile(given, (sample.rows, 1))
-    labels, order = _fold_labels(sample, folds, rng), sample.x.argsort()
+    labels, order = _fold_labels(sample, folds, rng), stable_order(sample.x)
     mse, status = np.empty(widths.shape), np.zeros(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require
 from mcstudy.stats.smoothing.local_rows import fit_rows, mean_rows, sweep_rows, valid_settings, weighted_fits
 from mcstudy.stats.smoothing.means import WORK, Mask
+from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.sample import Sample, as_sample, as_setting, reject_bad_points, whole_number
 from mcstudy.stats.smoothing.scans import gather
 from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, reject_bad_bandwidths
@@ -52,19 +55,20 @@ def kernel_smooth(
     degree = whole_number("degree", degree, 0, MAX_DEGREE)
     derivative = whole_number("derivative", derivative, 0, degree)
     own = _names(per_row) if per_row else ()
-    sample, keep = _sample_and_mask(x, y, weights)
+    sample, keep = (as_sample(x, y, None), _KEEP_ALL) if weights is None else _sample_and_mask(x, y, weights)
     h_shape, h = as_setting("bandwidth", bandwidth, sample.leading, "bandwidth" in own)
     if at is None:
         at_shape, points = sample.x.shape[1:], sample.x
     else:
         at_shape, points = as_setting("at", at, sample.leading, "at" in own)
 
-    out = np.empty((sample.rows, points.shape[1], h.shape[1]))
-    if degree == 0 and points.shape[1] <= _FEW_MEANS and not callable(kernel):
+    count = points.shape[1]
+    out = np.empty((sample.rows, count, h.shape[1]))
+    if degree == 0 and count <= _FEW_MEANS and not callable(kernel):
         valid = _by_means(sample, keep, points, h, SHAPES[kernel], out)
     else:
         if keep is not _KEEP_ALL:
-            sample = sample._replace(weights=as_floats("weights", keep))
+            sample = replace(sample, weights=as_floats("weights", keep))
         if callable(kernel):
             valid = _by_function(sample, points, h, kernel, degree, derivative, out)
         else:
@@ -75,7 +79,9 @@ def kernel_smooth(
             reject_bad_bandwidths("bandwidth", h.reshape(h_shape))
         if at is not None and not (sample.leading and "at" in own):
             reject_bad_points(points, at_shape)
-    return sample.shaped(np.ascontiguousarray(out.transpose(0, 2, 1)), *h_shape, *at_shape)
+    if h_shape and at_shape:
+        out = np.ascontiguousarray(out.transpose(0, 2, 1))
+    return sample.shaped(out, *h_shape, *at_shape)
 
 
 def _names(per_row: Any) -> Collection[str]:
@@ -83,52 +89,45 @@ def _names(per_row: Any) -> Collection[str]:
     return [one_of("per_row", name, ("at", "bandwidth")) for name in given]
 
 
-def _sample_and_mask(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> tuple[Sample, Mask]:
+def _sample_and_mask(x: ArrayLike, y: ArrayLike, weights: ArrayLike) -> tuple[Sample, Mask]:
     """Boolean weights stay as they are: converting them would take half as long as smoothing."""
     if type(weights) is np.ndarray and weights.dtype == np.bool_:
         sample = as_sample(x, y, None)
         if weights.shape == (*sample.leading, sample.n):
             keep = np.ascontiguousarray(weights).reshape(-1, sample.n)
-            keep.setflags(write=False)
+            keep.setflags(False)
             return sample, keep
     return as_sample(x, y, weights), _KEEP_ALL
 
 
-def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out: Floats) -> bool:
-    valid = []
-
-    def work(start: int, stop: int) -> None:
-        valid.append(
-            mean_rows(*sample.arrays, keep, at, h, shape, np.empty(WORK + h.shape[1]), out, start, stop)
-        )
-
-    in_threads(work, len(out), 0.2 * sample.n * at.shape[1] * (h.shape[1] + 1))
+def _all_valid(work: Callable[[int, int], bool], count: int, nanoseconds_each: float) -> bool:
+    if count == 1:
+        return work(0, 1)
+    valid: list[bool] = []
+    in_threads(lambda start, stop: valid.append(work(start, stop)), count, nanoseconds_each)
     return all(valid)
+
+
+def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out: Floats) -> bool:
+    x, y, weights, (rows, points, widths) = sample.x, sample.y, sample.weights, out.shape
+
+    def work(start: int, stop: int) -> bool:
+        return mean_rows(x, y, weights, keep, at, h, shape, np.empty(WORK + widths), out, start, stop)
+
+    return _all_valid(work, rows, 0.2 * x.shape[1] * points * (widths + 1))
 
 
 def _by_fits(
     sample: Sample, at: Floats, h: Floats, shape: int, degree: int, derivative: int, out: Floats
 ) -> bool:
-    valid = []
-    if at.shape[1] <= _FEW_FITS:
-
-        def work(start: int, stop: int) -> None:
-            valid.append(fit_rows(*sample.arrays, at, h, shape, degree, derivative, out, start, stop))
-
-        in_threads(work, len(out), 3.0 * sample.n * at.shape[1] * h.shape[1])
-    else:
-        order = sample.x.argsort()
-        at_order = order if at is sample.x else at.argsort()
-
-        def work(start: int, stop: int) -> None:
-            valid.append(
-                sweep_rows(
-                    *sample.arrays, order, at_order, at, h, shape, degree, derivative, out, start, stop
-                )
-            )
-
-        in_threads(work, len(out) * h.shape[1], 15.0 * (sample.n + at.shape[1]))
-    return all(valid)
+    (rows, points, widths), settings = out.shape, (at, h, shape, degree, derivative, out)
+    if points <= _FEW_FITS:
+        return _all_valid(
+            partial(fit_rows, *sample.arrays, *settings), rows, 3.0 * sample.n * points * widths
+        )
+    order = stable_order(sample.x)
+    work = partial(sweep_rows, *sample.arrays, order, order if at is sample.x else at.argsort(), *settings)
+    return _all_valid(work, rows * widths, 15.0 * (sample.n + points))
 
 
 def _by_function(

@@ -16,6 +16,7 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_solve
 from mcstudy.stats.smoothing.binned import CUT, MAX_GRID, bin_linearly, binned_fits, convolve
+from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.power_sums import powers
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number, whole_number
 from mcstudy.stats.smoothing.scans import Indices, gather, non_literal
@@ -48,7 +49,7 @@ def dpill(
     trim, proptrun = number("trim", trim, 0, 0.49), number("proptrun", proptrun, 0, 0.49)
     gridsize = whole_number("gridsize", gridsize, 10, MAX_GRID)
     sample = as_sample(x, y, weights)
-    order, out, status = sample.stable_order(), np.empty(sample.rows), np.empty(sample.rows, np.int8)
+    order, out, status = stable_order(sample.x), np.empty(sample.rows), np.empty(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:
         _dpill_rows(

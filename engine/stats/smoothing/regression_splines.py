@@ -145,8 +145,10 @@ def _breaks(
         interior = as_floats("knots", () if knots is None else knots)
         if interior.ndim > 1 or interior.size > _MAX_KNOTS:
             raise ValueError(f"knots must be a list of up to {_MAX_KNOTS}, but has shape {interior.shape}")
-        require("knots", interior, np.isfinite(interior), "finite")
-        interior = np.sort(interior.ravel())
+        given, interior = interior, interior.flatten()
+        interior.sort()
+        if len(interior) and not -math.inf < interior[0] <= interior[-1] < math.inf:
+            require("knots", given, np.isfinite(given), "finite")
     else:
         interior = np.empty(whole_number("df", df, least_df, least_df + _MAX_KNOTS) - least_df)
         ascending = np.sort(

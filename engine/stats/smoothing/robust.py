@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from mcstudy.numeric.jit import inline, kernel, leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
+from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.sample import (
     BAD_VALUES,
     OK,
@@ -50,7 +51,7 @@ def lowess(
     gap = math.nan if delta is None else number("delta", delta, 0, math.inf)
     sample = as_sample(x, y, weights)
     shape, points = ((sample.n,), sample.x) if at is None else as_points(at, sample.leading, per_row)
-    order, out = sample.stable_order(), np.empty((sample.rows, points.shape[1]))
+    order, out = stable_order(sample.x), np.empty((sample.rows, points.shape[1]))
     status = np.empty(sample.rows, np.int8)
 
     def work(start: int, stop: int) -> None:

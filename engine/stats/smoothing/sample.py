@@ -1,14 +1,14 @@
 """The arguments that all smoothers share: (x, y, weights), points to predict at, and settings."""
 
 import math
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.stats.arrays import Floats, as_block, as_floats, require
-from mcstudy.stats.smoothing.scans import Indices, has_ties
 
 # The `status` of a result.
 OK, BAD_VALUES, TOO_FEW_POINTS, COARSE_GRID, MISPLACED_KNOTS = range(5)
@@ -16,7 +16,8 @@ OK, BAD_VALUES, TOO_FEW_POINTS, COARSE_GRID, MISPLACED_KNOTS = range(5)
 UNWEIGHTED = as_floats("weights", np.empty((1, 0)))
 
 
-class Sample(NamedTuple):
+@dataclass(slots=True)  # not frozen, which would triple the time to make one
+class Sample:
     """Data sets as `as_block` gives them. Without weights, the row of weights is empty."""
 
     leading: tuple[int, ...]
@@ -26,7 +27,7 @@ class Sample(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return math.prod(self.leading)
+        return math.prod(self.leading) if self.leading else 1
 
     @property
     def n(self) -> int:
@@ -38,12 +39,8 @@ class Sample(NamedTuple):
 
     def shaped(self, values: NDArray[Any], *shape: int) -> Any:
         """A kernel's output with the caller's leading axes; a scalar if no axis is left."""
-        return values.reshape(self.leading + shape)[()]
-
-    def stable_order(self) -> Indices:
-        """The order of x, with ties as they came. The much slower stable sort is used only for ties."""
-        order = self.x.argsort()
-        return self.x.argsort(kind="stable") if has_ties(self.x, order) else order
+        shape = self.leading + shape
+        return values.reshape(shape) if shape else values.flat[0]
 
     def reject_bad_values(self) -> None:
         """Name the value that a kernel refused. In a block, the row's NaN says enough."""
@@ -65,7 +62,9 @@ def as_sample(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Sample:
     xs, ys = as_floats("x", x), as_floats("y", y)
     if weights is not None:
         leading, (xs, ys, ws) = as_block(x=(xs, 1), y=(ys, 1), weights=(weights, 1))
-    elif xs.shape == ys.shape and xs.ndim and xs.size:  # nothing to broadcast, which saves microseconds
+    elif xs.ndim == 1 == ys.ndim and len(xs) == len(ys) > 0:  # nothing to broadcast, which saves microseconds
+        return Sample((), xs[None], ys[None], UNWEIGHTED)
+    elif xs.shape == ys.shape and xs.ndim and xs.size:
         n = xs.shape[-1]
         return Sample(xs.shape[:-1], xs.reshape(-1, n), ys.reshape(-1, n), UNWEIGHTED)
     else:
@@ -86,7 +85,7 @@ def as_setting(
     """The shape of one data set's values, and the values as one shared row or a row for each."""
     array = as_floats(name, value)
     if not per_row:
-        return array.shape, array.reshape(1, array.size)
+        return array.shape, array.ravel()[None]
     if array.shape[: len(leading)] != leading:
         raise ValueError(f"a per-row {name} must start with the axes {leading}, but has shape {array.shape}")
     shape = array.shape[len(leading) :]
@@ -106,7 +105,9 @@ def reject_bad_points(at: Floats, shape: tuple[int, ...]) -> None:
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
-    if (type(value) is not int and not isinstance(value, Integral)) or not lowest <= int(value) <= highest:
+    if type(value) is int and lowest <= value <= highest:
+        return value
+    if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
         raise ValueError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
     return int(value)
 

@@ -83,15 +83,6 @@ def common_level(y: Floats) -> float:
 
 
 @leaf
-def has_ties(x: Floats, order: Indices) -> bool:
-    ties = False
-    for r in range(len(x)):
-        for i in range(1, x.shape[1]):
-            ties |= x[r, order[r, i]] == x[r, order[r, i - 1]]
-    return ties
-
-
-@leaf
 def quantile(values: Floats, probability: float) -> float:
     """R's default (type 7) quantile of sorted values."""
     position = (len(values) - 1) * probability
@@ -100,7 +91,7 @@ def quantile(values: Floats, probability: float) -> float:
 
 
 @inline
-def _ordered(bits: int) -> int:
+def ordered(bits: int) -> int:
     """Floats sort as these integers, whose extremes vectorize. The map is its own inverse."""
     return bits ^ ((bits >> 63) & (2**63 - 1))
 
@@ -108,10 +99,10 @@ def _ordered(bits: int) -> int:
 @leaf
 def extent(x: Floats, y: Floats, weights: Floats) -> tuple[bool, float, float]:
     """Whether all values are valid, and the least and greatest x with positive weight."""
-    top, bottom = _ordered(as_bits(math.inf)), _ordered(as_bits(-math.inf))
+    top, bottom = ordered(as_bits(math.inf)), ordered(as_bits(-math.inf))
     bad, low, high = 0, top, bottom
     for i in range(len(x)):
-        weight, key = weight_of(weights, i), _ordered(as_bits(x[i]))
+        weight, key = weight_of(weights, i), ordered(as_bits(x[i]))
         bad |= not is_valid(x[i], y[i], weight)
         low, high = min(low, key if weight > 0.0 else top), max(high, key if weight > 0.0 else bottom)
-    return not bad, as_float(_ordered(low)), as_float(_ordered(high))
+    return not bad, as_float(ordered(low)), as_float(ordered(high))

@@ -13,6 +13,7 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, row
 from mcstudy.stats.smoothing.bsplines import absorb, basis_values, clear, taylor_piece
 from mcstudy.stats.smoothing.curves import Curve, evaluate
+from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.penalised import (
     DF,
     LAMBDA,
@@ -82,7 +83,7 @@ def smoothing_spline(
     size = 1 + knot_count(sample.n, wanted, value if rule == BY_DF else 0.0)
     breaks, pieces = np.empty((sample.rows, size)), np.empty((sample.rows, size, 4))
     summary, status = np.empty((sample.rows, 5)), np.empty(sample.rows, np.int8)
-    order = sample.x.argsort()
+    order = stable_order(sample.x)
 
     def work(start: int, stop: int) -> None:
         _spline_rows(*sample.arrays, order, wanted, rule, value, breaks, pieces, summary, status, start, stop)

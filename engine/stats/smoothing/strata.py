@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
+from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, splat, store
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, require, row
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample
 from mcstudy.stats.smoothing.scans import count_below, is_valid, weight_of
+
+_COLUMNS = np.eye(LANES)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def stratum_means(
         values = as_floats("x", x)
     if strata is not None:
         labels = np.array(strata if is_text else as_floats("strata", strata))
-        if labels.ndim != 1 or not 0 < len(labels) == len(np.unique(labels[labels == labels])):
+        if labels.ndim != 1 or not 0 < len(labels) == len(set(labels[labels == labels].tolist())):
             raise ValueError(f"strata must be a list of distinct values, not {strata!r}")
     elif values.ndim > 1:
         raise ValueError("strata must be given when x is a block: list the values that x can take")
@@ -93,38 +96,49 @@ def _positions(name: str, values: ArrayLike, labels: NDArray[Any]) -> NDArray[np
 
 @leaf_inline
 def _stratum(strata: Floats, value: float) -> int:
-    """The index of `value` in sorted `strata`, or −1. Consecutive whole numbers need no search."""
-    guess = value - strata[0]
-    if 0.0 <= guess < len(strata) and strata[np.uint64(int(guess))] == value:
-        return int(guess)
+    """The index of `value` in sorted `strata`, or −1."""
     place = count_below(strata, value)
     return place if place < len(strata) and strata[place] == value else -1
 
 
 @leaf
-def stratum_sums(x: Floats, y: Floats, weights: Floats, strata: Floats, sums: Floats) -> bool:
-    """Fill a row of `sums` for each of the sorted `strata`; False for a bad value or an unknown x.
+def _screened(x: Floats, y: Floats, weights: Floats, strata: Floats) -> tuple[bool, bool]:
+    """Whether all values are valid, and whether x − strata[0] is the index of every x, without a search."""
+    first, last, bad, strays = strata[0], strata[-1], 0, 0
+    for s in range(len(strata)):
+        strays |= (strata[s] - first != s) | (strata[s] != np.floor(strata[s]))
+    for i in range(len(x)):
+        bad |= not is_valid(x[i], y[i], weight_of(weights, i))
+        strays |= (x[i] < first) | (x[i] > last) | (x[i] != np.floor(x[i]))
+    return not bad, not strays
 
-    The columns: observations, positive weights, a level (the first y that counts), Σw, Σw(y − level)
-    and Σw(y − level)². Sums about a level keep their digits when y has a large offset.
+
+@leaf
+def stratum_sums(x: Floats, y: Floats, weights: Floats, strata: Floats, levels: Floats, sums: Floats) -> bool:
+    """Fill a level and a row of `sums` for each of the sorted `strata`; False for a bad value or unknown x.
+
+    The level is the first y that counts: sums about it keep their digits when y has a large offset. A row
+    has 8 columns, and starts: observations, positive weights, Σw, Σw(y − level) and Σw(y − level)².
     """
     for s in range(len(strata)):
-        for column in range(6):
-            sums[s, column] = 0.0
-    for i in range(len(x)):
-        s, weight = _stratum(strata, x[i]), weight_of(weights, i)
-        if s < 0 or not is_valid(x[i], y[i], weight):
+        levels[s] = math.nan
+        store(sums, (s, 0), splat(0.0))
+    valid, direct = _screened(x, y, weights, strata)
+    # A row is updated as one vector: five separate sums would each wait on memory.
+    seen, counted = load(_COLUMNS, (0, 0)), load(_COLUMNS, (1, 0))
+    mass, linear, square = load(_COLUMNS, (2, 0)), load(_COLUMNS, (3, 0)), load(_COLUMNS, (4, 0))
+    first = strata[0]
+    for i in range(len(x) if valid else 0):
+        s, weight = int(x[i] - first) if direct else _stratum(strata, x[i]), weight_of(weights, i)
+        if s < 0:
             return False
-        own = sums[np.uint64(s)]
-        if own[1] == 0.0:
-            own[2] = y[i]
-        deviation = y[i] - own[2]
-        own[0] += 1.0
-        own[1] += 1.0 if weight > 0.0 else 0.0
-        own[3] += weight
-        own[4] += weight * deviation
-        own[5] += weight * deviation * deviation
-    return True
+        own = np.uint64(s)  # an unsigned index needs no test for counting from the end
+        if math.isnan(levels[own]):
+            levels[own] = y[i] if weight > 0.0 else math.nan
+        deviation = y[i] - levels[own]
+        terms = seen + counted + weight * (mass + deviation * (linear + deviation * square))
+        store(sums, (own, 0), load(sums, (own, 0)) + if_greater(splat(weight), 0.0, terms, seen))
+    return valid
 
 
 @kernel
@@ -139,14 +153,14 @@ def _strata_rows(
     start: int,
     stop: int,
 ) -> None:
-    sums = np.empty((len(strata), 6))
+    levels, sums = np.empty(len(strata)), aligned_zeros((len(strata), LANES))
     for r in range(start, stop):
-        valid = stratum_sums(row(x, r), row(y, r), row(weights, r), strata, sums)
+        valid = stratum_sums(row(x, r), row(y, r), row(weights, r), strata, levels, sums)
         status[r], spoiler = (OK, 0.0) if valid else (BAD_VALUES, math.nan)
         for s, place in enumerate(places):
-            count, mass, shift = sums[s, 1], sums[s, 3], sums[s, 4] / sums[s, 3]
-            squares = max(sums[s, 5] - shift * sums[s, 4], 0.0)
-            out[r, 0, place] = spoiler + sums[s, 2] + shift
+            count, mass, shift = sums[s, 1], sums[s, 2], sums[s, 3] / sums[s, 2]
+            squares = max(sums[s, 4] - shift * sums[s, 3], 0.0)
+            out[r, 0, place] = spoiler + levels[s] + shift
             out[r, 1, place] = spoiler + (
                 math.sqrt(squares / ((count - 1) * mass)) if count > 1 else math.nan
             )

@@ -61,7 +61,7 @@ def variance_test(
 ) -> VarianceTest:
     """Test that the variance of x over that of y is `ratio`, for normal data. `group` is as in `t_test`."""
     one_of("alternative", alternative, ALTERNATIVES)
-    if np.ndim(ratio) or not 0 < ratio < math.inf:
+    if (type(ratio) is not float and np.ndim(ratio)) or not 0 < ratio < math.inf:
         raise ValueError(f"ratio must be one positive, finite number, not {ratio!r}")
     if y is None and group is None:
         raise ValueError("a test of two variances needs y or group")
@@ -71,9 +71,9 @@ def variance_test(
     _ratio_rows(tables[0], tables[1], float(ratio), _TURNING_POINTS[alternative], out, status)
     if not leading and status[0] != OK:
         refuse(status[0], tables, x, y, group)
-    estimate, f, df1, df2, *lower_tail = out.reshape(7, *leading)
-    tail = fdtr(*lower_tail)
-    p_value = 2 * np.minimum(tail, 1 - tail) if alternative == "two-sided" else tail
+    out = out.reshape(7, *leading)
+    estimate, f, df1, df2, tail = out[0], out[1], out[2], out[3], fdtr(out[4], out[5], out[6])
+    p_value = 2 * (np.minimum if leading else min)(tail, 1 - tail) if alternative == "two-sided" else tail
     return VarianceTest(estimate, f, df1, df2, p_value, status.reshape(leading)[()], alternative)
 
 

@@ -48,3 +48,10 @@ def test_a_bad_row_fails_alone():
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         stratum_means(**{"x": [1, 2, 3], "y": [1, 2, 3]} | change)
+
+
+@pytest.mark.parametrize("strata", [[-1, 0, 1], [0.5, 1.5, 2.5], [0, 1, 3]])
+def test_a_value_without_weight_cannot_disturb_its_stratum(strata):
+    x = np.take(strata, [0, 0, 0, 0, 2])
+    result = stratum_means(x, [1e200, 1, 3, -1e200, 7], strata, weights=[0, 1, 1, 0, 1])
+    np.testing.assert_array_equal([result.mean, result.se], [[2, np.nan, 7], [1, np.nan, np.nan]])
