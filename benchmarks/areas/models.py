@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import special
 from scipy.stats.sampling import NumericalInversePolynomial
 
+from benchmarks.commands import per_replication
 from benchmarks.harness import Limit, Ratio, seconds
-from benchmarks.studies import per_replication
 from mcstudy import read_table
 from mcstudy.experiments.g_computation import BANDWIDTHS, model
 from mcstudy.random import BlockGenerator
@@ -84,7 +84,7 @@ def smoothed(n: int = 500) -> float:
 
 def time_studies() -> Iterator[Ratio]:
     for study, replications, overrides, peer, rows in [
-        ("stratified", 200_000, ["methods=standardized"], standardized, 32),
+        ("stratified", 500_000, ["methods=standardized"], standardized, 32),
         ("g_computation", 2000, ["methods=smoother", "degree=0"], smoothed, 1),
     ]:
         ours, summary = per_replication(study, replications, "n=500", *overrides)
@@ -102,7 +102,10 @@ def time_tables() -> Iterator[Ratio]:
             path = Path(folder, f"{name}.csv")
             frame.to_csv(path, index=False, **marks)
             pd.testing.assert_frame_equal(read_table(path), frame)
-            peers = {"pandas": seconds(partial(pd.read_csv, path, **marks))}
+            peer = partial(pd.read_csv, path, **marks)
+            peers = {"pandas on all cores": seconds(peer)}
+            with pd.option_context("mode.max_threads", 1):
+                peers["pandas on one"] = seconds(peer)
             first = seconds(lambda path=path: (reading._table.cache_clear(), read_table(path)))
             yield Ratio(f"`read_table`, {name}, 10⁵ × 10", first, peers, target=1)
         yield Ratio("`read_table`, the same file again", seconds(partial(read_table, path)), peers)

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import BSpline, make_lsq_spline, make_smoothing_spline
 
+from benchmarks.commands import per_replication
 from benchmarks.harness import Limit, Ratio, r_seconds, run_r
 from benchmarks.harness import seconds as harness_seconds
-from benchmarks.studies import per_replication
 from mcstudy import stats
 from mcstudy.stats.smoothing.sweep import smooth_sorted
 

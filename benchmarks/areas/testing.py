@@ -9,8 +9,8 @@ import pandas as pd
 import scipy.stats
 from numba import njit
 
+from benchmarks.commands import per_replication
 from benchmarks.harness import Ratio, r_seconds, seconds
-from benchmarks.studies import per_replication
 from mcstudy import stats
 from mcstudy.stats.testing.means import two_sample_t
 from mcstudy.stats.testing.samples import moments
