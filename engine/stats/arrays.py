@@ -20,7 +20,8 @@ def as_floats(name: str, value: Any) -> Floats:
         array = value.view()
     else:
         array = np.array(float(value)) if type(value) in (float, int) else _converted(name, value)
-    array.setflags(False)  # `write`, which as a keyword costs as much as all the rest
+    # `write` as a keyword would take twice as long.
+    array.setflags(False)  # type: ignore[call-arg]
     return array
 
 

@@ -95,7 +95,7 @@ def _sample_and_mask(x: ArrayLike, y: ArrayLike, weights: ArrayLike) -> tuple[Sa
         sample = as_sample(x, y, None)
         if weights.shape == (*sample.leading, sample.n):
             keep = np.ascontiguousarray(weights).reshape(-1, sample.n)
-            keep.setflags(False)
+            keep.setflags(write=False)
             return sample, keep
     return as_sample(x, y, weights), _KEEP_ALL
 
@@ -120,7 +120,8 @@ def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out
 def _by_fits(
     sample: Sample, at: Floats, h: Floats, shape: int, degree: int, derivative: int, out: Floats
 ) -> bool:
-    (rows, points, widths), settings = out.shape, (at, h, shape, degree, derivative, out)
+    rows, points, widths = out.shape
+    settings: tuple[Any, ...] = (at, h, shape, degree, derivative, out)
     if points <= _FEW_FITS:
         return _all_valid(
             partial(fit_rows, *sample.arrays, *settings), rows, 3.0 * sample.n * points * widths
