@@ -1,6 +1,7 @@
 """The `mcstudy` command: its arguments, its help and how it ends."""
 
 import argparse
+import io
 import os
 import re
 import signal
@@ -134,6 +135,8 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, _terminated)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a label's letters
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

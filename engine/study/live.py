@@ -180,7 +180,7 @@ class _Hasher(NumpyHasher):
             return (value.__module__ if is_importable else "", value.__qualname__, constants)
         self.seen.append(value)
         if isinstance(value, enum.EnumType):
-            return tuple((name, member.value) for name, member in value.__members__.items())
+            return tuple((name, getattr(value, name).value) for name in value.__members__)
         if isinstance(value, type):
             return (
                 value.__bases__,

@@ -17,7 +17,9 @@ EXACT = {
 
 
 def test_bias_and_mse_of_the_window():
-    found = mcstudy.run("bandwidth", methods="window", h=5, threshold=[0.25, 0.5], at=[5, 25, 45], replications=100_000)
+    found = mcstudy.run(
+        "bandwidth", methods="window", h=5, threshold=[0.25, 0.5], at=[5, 25, 45], replications=100_000
+    )
     summary = found.summary().set_index(["threshold", "at", "measure"])
     for cell, values in EXACT.items():
         for measure, exact in zip(("bias", "mse"), values, strict=True):
@@ -45,7 +47,13 @@ def test_all_methods_against_their_formulas_and_an_empty_window_fails():
     frame = mcstudy.run("bandwidth", h=[1e-4, 4], replications=10).replications.query("replication == 9")
     data = mcstudy.replay("results/bandwidth", 9)
     u, y = (data["w"][data["treated"]] - 25) / 4, data["y"][data["treated"]]
-    weights = {"window": abs(u) < 0.5, "gaussian": np.exp(-(u**2) / 2), "epanechnikov": np.maximum(1 - u**2, 0)}
+    weights = {
+        "window": abs(u) < 0.5,
+        "gaussian": np.exp(-(u**2) / 2),
+        "epanechnikov": np.maximum(1 - u**2, 0),
+    }
     estimates = frame.query("h == 4").set_index("method").estimate.to_dict()
-    assert estimates == pytest.approx({name: np.average(y, weights=w) for name, w in weights.items()}, rel=1e-12)
+    assert estimates == pytest.approx(
+        {name: np.average(y, weights=w) for name, w in weights.items()}, rel=1e-12
+    )
     assert "not finite" in frame.query("h < 1 and method == 'window'").error.item()
