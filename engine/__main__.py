@@ -1,5 +1,5 @@
 import sys
 
-from mcstudy.cli.main import main
+from mcstudy.cli.main import script
 
-sys.exit(main())
+sys.exit(script())

@@ -1,6 +1,7 @@
 """The `mcstudy` command: its arguments, its help and how it ends."""
 
 import argparse
+import gc
 import io
 import os
 import re
@@ -131,6 +132,12 @@ def _terminated(*_: Any) -> NoReturn:
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"warning: {printable(str(message))}", file=sys.stderr)
+
+
+def script() -> int:
+    code = main()
+    gc.freeze()  # spares the exit a last collection over all that was imported
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

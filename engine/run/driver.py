@@ -26,6 +26,8 @@ from mcstudy.store.parquet import decode, verified
 from mcstudy.store.part import Part, trimmed, work_by_method
 from mcstudy.store.writer import Writer
 
+_SURELY_LONG = 200_000
+
 
 class Run:
     def __init__(self, request: Request, writer: Writer, resources: contextlib.ExitStack) -> None:
@@ -86,7 +88,9 @@ class Run:
                 backend = settings.backend
                 lanes = dask_lanes(backend.address, backend.wait, settings.jobs, self._job.identity, shipment)
             else:
-                lanes = local_lanes(settings.jobs, Shipment(program, {}))
+                # With this many replications, even the fastest study keeps a second worker busy.
+                is_long = settings.replications * len(plan.scenarios) >= _SURELY_LONG
+                lanes = local_lanes(settings.jobs, Shipment(program, {}), min(settings.jobs, 1 + is_long))
             self._lanes = self._resources.enter_context(lanes)
         return self._lanes
 

@@ -125,6 +125,11 @@ class Children:
             self._changed.notify_all()
         return outcome
 
+    def start(self, count: int) -> None:
+        with self._changed:
+            for _ in range(count):
+                self._add_child()
+
     @property
     def is_busy(self) -> bool:
         return self._demand > 0

@@ -54,9 +54,10 @@ class LocalLanes:
 
 
 @contextlib.contextmanager
-def local_lanes(jobs: int, shipment: Shipment) -> Iterator[Lanes]:
+def local_lanes(jobs: int, shipment: Shipment, at_once: int) -> Iterator[Lanes]:
     children = Children(shipment)
     try:
+        children.start(at_once)
         yield LocalLanes(jobs, children)
     finally:
         children.close(keep_spare=True)

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,15 @@ class StoredRows:
         return _to_pandas(table)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+        """The next batch is decoded on another core while the caller works on this one."""
+        source = self._batches(columns)
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, source, None)
+            while batch := coming.result():
+                coming = reader.submit(next, source, None)
+                yield batch
+
+    def _batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         for name, header in self.headers.items():
             cells, seeds, edges = self._index(header)
             wanted = [column for column in columns if column in header.outputs or column == "replication"]
