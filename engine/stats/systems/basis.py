@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
+from mcstudy.numeric.jit import kernel, leaf_inline, merged
 from mcstudy.numeric.lanes import aligned_zeros
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, load_panel
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, load_panel, padded
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
 
 Integers = NDArray[np.int64]
@@ -37,6 +37,7 @@ class Basis(NamedTuple):
     inverses: Floats  # the same shape: L⁻¹, where LL′ is an equation's Gram matrix
     gram: Floats  # the panel's, lower triangle
     panel: Floats
+    errors: Floats  # a fit's residuals in the panel's rows
     raw: Floats  # X's columns, and then a row of ones
     square: Floats
 
@@ -45,7 +46,7 @@ class Basis(NamedTuple):
 def new_basis(n: int, columns: int, size: int, m: int, widest: int) -> Basis:
     """For `size` coefficients on X's `columns`, with at most `widest` in one of the m equations."""
     integers, rows = np.zeros((5, max(size, m) + 1), np.int64), m + max(size, columns)
-    panels = aligned_zeros((rows + columns + 1, min(-(-n // 8) * 8, PANEL_ROWS)))
+    panels = aligned_zeros((rows + m + columns + 1, min(-(-n // 8) * 8, PANEL_ROWS)))
     panels[-1] = 1.0
     squares = np.empty((2 * size + widest, widest))
     return Basis(
@@ -59,7 +60,8 @@ def new_basis(n: int, columns: int, size: int, m: int, widest: int) -> Basis:
         squares[size : 2 * size],
         np.empty((rows, rows)),
         panels[:rows],
-        panels[rows:],
+        panels[rows : rows + m],
+        panels[rows + m :],
         squares[2 * size :],
     )
 
@@ -72,7 +74,7 @@ def _all_ones(X: Floats, column: int) -> bool:
     return True
 
 
-@leaf
+@leaf_inline
 def _choose(
     X: Floats, Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool_], basis: Basis
 ) -> int:
@@ -98,7 +100,7 @@ def _choose(
     return _DIRECT
 
 
-@leaf
+@leaf_inline
 def load_rows(X: Floats, Y: Floats, basis: Basis, mode: int, start: int, count: int) -> None:
     m, panel, starts = Y.shape[1], basis.panel, basis.starts
     load_panel(Y, start, count, basis.centres[2], panel)
@@ -119,7 +121,7 @@ def product(gram: Floats, a: int, b: int) -> float:
     return gram[np.uint64(max(a, b)), np.uint64(min(a, b))]
 
 
-@leaf
+@leaf_inline
 def _factor(basis: Basis, rotated: bool, coef: Floats) -> tuple[int, bool]:
     """Fill `inverses`. Returns a status and if they are accurate. A collinear column gets NaN in `coef`."""
     starts, places, square, accurate = basis.starts, basis.places, basis.square, True
@@ -172,7 +174,7 @@ def build_basis(
             add_gram(
                 basis.panel,
                 m + (X.shape[1] if mode == _DIRECT else basis.starts[m]),
-                count,
+                padded(count),
                 basis.raw[-1],
                 basis.gram,
             )
@@ -185,7 +187,7 @@ def build_basis(
                 basis.rotation[d, c] = basis.inverses[d, c]
 
 
-@leaf
+@leaf_inline
 def to_original(basis: Basis, mode: int, matrix: Floats, width: int) -> None:
     """Turn the rows of `matrix` from coordinates into coefficients of the uncentred columns, in place."""
     starts = basis.starts

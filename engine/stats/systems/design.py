@@ -1,14 +1,19 @@
 """A system's equations and regressors, from matrices or formulas."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mcstudy.numeric.jit import leaf
 from mcstudy.stats.arrays import Floats, as_floats, require
 from mcstudy.stats.regression.inputs import check_alignment
+
+_WORTH_A_KERNEL = 10_000  # values; NumPy joins narrow matrices with a call for each row
+_ROWS_AT_ONCE = 64
 
 
 def labels_of(table: Any, prefix: str, count: int) -> tuple[str, ...]:
@@ -112,7 +117,23 @@ def _side_by_side(matrices: list[Floats]) -> Floats:
                 f"the leading axes do not match: X {[each.shape for each in matrices]}"
             ) from None
         matrices = [np.broadcast_to(each, shape + each.shape[-1:]) for each in matrices]
-    return np.concatenate(matrices, axis=-1)
+    if matrices[0].size < _WORTH_A_KERNEL:
+        return np.concatenate(matrices, axis=-1)
+    *shape, _ = matrices[0].shape
+    joined, first = np.empty((math.prod(shape), sum(each.shape[-1] for each in matrices))), 0
+    for each in matrices:
+        _copy_columns(as_floats("X", each).reshape(len(joined), each.shape[-1]), joined, first)
+        first += each.shape[-1]
+    return joined.reshape(*shape, first)
+
+
+@leaf
+def _copy_columns(matrix: Floats, out: Floats, first: int) -> None:
+    for start in range(0, len(matrix), _ROWS_AT_ONCE):
+        source, target = matrix[start : start + _ROWS_AT_ONCE], out[start:]
+        for j in range(matrix.shape[1]):
+            for i in range(len(source)):
+                target[i, np.uint64(first + j)] = source[i, j]
 
 
 def free_mask(free: ArrayLike | None, design: Design, n: int) -> NDArray[np.bool_]:

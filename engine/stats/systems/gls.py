@@ -1,4 +1,7 @@
-"""Least squares, one-step feasible GLS and the significance search, for one system of equations."""
+"""Least squares, one-step feasible GLS and the significance search, for one system of equations.
+
+The steps are inlined: passing a `Basis` copies a hundred words, which a small fit would notice.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,9 +10,10 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_reduction, merged
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
+from mcstudy.numeric.lanes import LANES, load, store
 from mcstudy.stats.arrays import Floats, row_index
-from mcstudy.stats.regression.panels import PANEL_ROWS, dot
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, dot, padded
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_inverse, invert_lower
 from mcstudy.stats.systems.basis import (
     OK,
@@ -78,7 +82,7 @@ class _Solution(NamedTuple):
     precision: Floats
 
 
-@leaf
+@leaf_inline
 def _least_squares(basis: Basis, fit: _Solution) -> None:
     starts, inverses = basis.starts, basis.inverses
     for j in range(len(starts) - 1):
@@ -91,23 +95,25 @@ def _least_squares(basis: Basis, fit: _Solution) -> None:
                 fit.coef[first + b] += inverses[first + a, b] * along
 
 
-@leaf_reduction
+@leaf_inline
 def _subtract_fit(basis: Basis, fit: _Solution, start: int, count: int, residuals: Floats) -> None:
     """The residuals of the panel's rows, and their share of E′E."""
-    for j in range(len(residuals)):
-        own, response = residuals[j, start:], basis.panel[j]
+    panel, errors = basis.panel, basis.errors
+    for j in range(len(errors)):
+        for i in range(0, count, LANES):
+            left = load(panel, (j, i))
+            for d in range(np.uint64(basis.starts[j]), np.uint64(basis.starts[j + 1])):
+                left -= fit.coef[d] * load(panel, (basis.places[d], i))
+            store(errors, (j, i), left)
+        own = residuals[j, start:]
         for i in range(count):
-            own[i] = response[i]
-        for d in range(basis.starts[j], basis.starts[j + 1]):
-            vector, coef = basis.panel[basis.places[d]], fit.coef[d]
-            for i in range(count):
-                own[i] -= coef * vector[i]
-        for other in range(j + 1):
-            earlier = fit.products[j, other] if start else 0.0
-            fit.products[j, other] = earlier + dot(own, residuals[other, start:], count)
+            own[i] = errors[j, i]
+    if start == 0:
+        clear(fit.products)
+    add_gram(errors, len(errors), padded(count), basis.raw[-1], fit.products)
 
 
-@leaf
+@leaf_inline
 def _covariance(basis: Basis, products: Floats, n: int, geomean: bool, sigma: Floats) -> None:
     starts = basis.starts
     for j in range(len(sigma)):
@@ -120,7 +126,7 @@ def _covariance(basis: Basis, products: Floats, n: int, geomean: bool, sigma: Fl
             sigma[i, j] = sigma[j, i] = products[j, i] / (math.sqrt(left) if geomean else n)
 
 
-@leaf_reduction
+@leaf_inline
 def _gls_step(basis: Basis, fit: _Solution) -> int:
     """Move from least squares to GLS under the Σ in `fit.factor`: solve [σⁱʲ Zᵢ′Zⱼ] δ = [Σⱼ σⁱʲ Zᵢ′eⱼ]."""
     starts, places, gram, (coef, root, normal, line, _, factor, precision) = (
@@ -154,7 +160,7 @@ def _gls_step(basis: Basis, fit: _Solution) -> int:
     return OK
 
 
-@leaf
+@leaf_inline
 def _separate_root(basis: Basis, fit: _Solution) -> None:
     """Each equation's own least-squares covariance, under the variances in `fit.factor`."""
     starts = basis.starts
@@ -165,7 +171,7 @@ def _separate_root(basis: Basis, fit: _Solution) -> None:
                 fit.root[a, b] = math.sqrt(fit.factor[j, j]) * basis.inverses[b, a - starts[j]]
 
 
-@leaf
+@leaf_inline
 def _publish(basis: Basis, mode: int, fit: _Solution, coef: Floats, vcov: Floats) -> None:
     q, chosen, root = basis.starts[-1], basis.chosen, fit.root
     for a in range(q):
@@ -182,7 +188,7 @@ def _publish(basis: Basis, mode: int, fit: _Solution, coef: Floats, vcov: Floats
             coef[chosen[basis.starts[j] + basis.intercepts[j]]] += basis.centres[2, j]
 
 
-@leaf
+@leaf_inline
 def _drop_insignificant(
     critical: Floats, basis: Basis, coef: Floats, vcov: Floats, free: NDArray[np.bool_]
 ) -> bool:

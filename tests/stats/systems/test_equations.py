@@ -155,3 +155,9 @@ def test_collinearity_is_found_behind_ill_conditioned_columns():
         near = X[:, 1] + 1e-4 * X[:, 2]
         with pytest.raises(ValueError, match="'x2' is zero or collinear"):
             sur(np.c_[X[:, 1], near, 1e4 * (near - X[:, 1])], Y)
+
+
+def test_large_matrices_are_joined_as_small_ones_are():
+    rng = np.random.default_rng(3)
+    first, second, Y = rng.normal(size=(101, 51, 3)), rng.normal(size=(51, 2)), rng.normal(size=(101, 51, 2))
+    np.testing.assert_array_equal(sur([first, second], Y).coef[-1], sur([first[-1], second], Y[-1]).coef)
