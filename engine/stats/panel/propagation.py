@@ -167,23 +167,24 @@ def mse_gradient(
 def evaluate(network: Network, weights: Floats, inputs: Floats, scaling: Floats) -> Floats:
     """The tiles of every node's values at `inputs`."""
     tiles = new_tiles(network, len(inputs))
-    fill_tiles(tiles, network.column_nodes, inputs, scaling.copy())
+    fill_tiles(tiles, network.column_nodes, inputs, scaling.copy(), 0)
     forward(network.layers, network.activation, weights.copy(), tiles)
     return tiles
 
 
-def outputs(network: Network, weights: Floats, inputs: Floats, scaling: Floats) -> Floats:
-    """f at `inputs`, a few tiles at a time."""
-    tiles = new_tiles(network, min(len(inputs), _ROWS_AT_A_TIME))
-    f, room, weights, scaling = (
-        np.empty(len(inputs)),
-        len(tiles) * tiles.shape[2],
-        weights.copy(),
-        scaling.copy(),
-    )
-    for first in range(0, len(inputs), room):
-        rows = inputs[first : first + room]
-        fill_tiles(tiles, network.column_nodes, rows, scaling)
+def outputs(
+    network: Network, weights: Floats, matrices: list[Floats], scaling: Floats
+) -> tuple[Floats, bool]:
+    """f at the inputs [X..., P], a few tiles at a time, and whether they are all finite."""
+    n, weights, scaling, bad = len(matrices[0]), weights.copy(), scaling.copy(), 0
+    tiles = new_tiles(network, min(n, _ROWS_AT_A_TIME))
+    room = len(tiles) * tiles.shape[2]
+    f = np.empty((-(-n // room), len(tiles), tiles.shape[2]))
+    for part, start in enumerate(range(0, n, room)):
+        column = 0
+        for matrix in matrices:
+            bad += fill_tiles(tiles, network.column_nodes, matrix[start : start + room], scaling, column)
+            column += matrix.shape[1]
         forward(network.layers, network.activation, weights, tiles)
-        f[first : first + room] = tiles[:, -1].ravel()[: len(rows)]
-    return f
+        f[part] = tiles[:, -1]
+    return f.reshape(-1)[:n], not bad

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -129,32 +130,47 @@ class PanelNet:
             if not (units is None and parametric is None and y is None):
                 raise ValueError("new rows need X")
             return self.fitted
-        schema, network = self.settings.schema, self.settings.layout.network
-        new = schema.join(X, y, units, parametric)
-        leading = common_leading(fit=self.y.shape[:-1], X=new.y.shape[:-1])
-        new, fits = (
-            new.spread(leading),
-            np.broadcast_to(np.arange(np.size(self.mse)).reshape(np.shape(self.mse)), leading),
-        )
-        way_out = "pass its outcomes as y to estimate one" if y is None else None
-        predictions = np.full(new.y.shape, np.nan)
+        own, way_out = self.y.shape[:-1], "pass its outcomes as y to estimate one" if y is None else None
+        leading, matrices, outcomes, labels = self.settings.schema.read(X, y, units, parametric)
+        leading, n = common_leading(fit=own, X=leading), outcomes.shape[-1]
+        if not leading:
+            return self._predict((), matrices, outcomes, labels, way_out)
+        fits = np.broadcast_to(np.arange(np.size(self.mse)).reshape(own), leading)
+        matrices = [np.broadcast_to(each, (*leading, *each.shape[-2:])) for each in matrices]
+        outcomes, labels = np.broadcast_to(outcomes, (*leading, n)), np.broadcast_to(labels, (*leading, n))
+        predictions = np.full((*leading, n), np.nan)
 
         def fill(index: tuple[int, ...]) -> None:
-            rows, own = new.at(index), np.unravel_index(fits[index], np.shape(self.mse))
-            codes, labels = unit_codes(self.units[own])
-            effects = np.empty(len(labels))
-            effects[codes] = self.effects[own]
-            known = known_codes(rows.units, labels, way_out)
-            unseen = known >= len(labels)
-            schema.require_finite(rows._replace(y=np.where(unseen, rows.y, 0.0)))
-            f = outputs(network, self.weights[own], rows.inputs, self.scaling[own])
-            if unseen.any():
-                others = known[unseen] - len(labels)
-                effects = np.append(effects, np.bincount(others, (rows.y - f)[unseen]) / np.bincount(others))
-            predictions[index] = f + effects[known]
+            fit, rows = np.unravel_index(fits[index], own), [each[index] for each in matrices]
+            predictions[index] = self._predict(fit, rows, outcomes[index], labels[index], way_out)
 
         _each(leading, fill)
         return predictions
+
+    @cached_property
+    def _unit_effects(self) -> dict[Any, tuple[NDArray[Any], Floats]]:
+        """By fit, the units' labels and effects, as `_predict` comes to need them."""
+        return {}
+
+    def _predict(
+        self, fit: Any, matrices: list[Floats], y: Floats, units: Any, way_out: str | None
+    ) -> Floats:
+        if fit not in self._unit_effects:
+            codes, labels = unit_codes(self.units[fit])
+            effects = np.empty(len(labels))
+            effects[codes] = self.effects[fit]
+            self._unit_effects[fit] = labels, effects
+        (labels, effects), schema = self._unit_effects[fit], self.settings.schema
+        known = known_codes(units, labels, way_out)
+        f, finite = outputs(self.settings.layout.network, self.weights[fit], matrices, self.scaling[fit])
+        if not finite:
+            schema.name_bad_value(matrices)
+        if not way_out and (unseen := known >= len(labels)).any():
+            schema.name_bad_value([*matrices, np.where(unseen, y, 0.0)])
+            others = known[unseen] - len(labels)
+            effects = np.append(effects, np.bincount(others, (y - f)[unseen]) / np.bincount(others))
+        f += effects[known]
+        return f
 
     def summary(self, cov: str | None = None, jacobian: str = "full") -> PanelSummary:
         """Fit statistics and approximate inference on β, from the network linearised at its weights.

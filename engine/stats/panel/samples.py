@@ -42,6 +42,8 @@ class Sample(NamedTuple):
 
 
 def common_leading(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    if not any(shapes.values()):
+        return ()
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:
@@ -108,8 +110,10 @@ class Schema:
             )
         return matrix
 
-    def join(self, X: Any, y: Any, units: Any, parametric: Any) -> Sample:
-        """A copy of the rows. Without `units` all rows are one unit; without `y` it is 0."""
+    def read(
+        self, X: Any, y: Any, units: Any, parametric: Any
+    ) -> tuple[tuple[int, ...], list[Floats], Floats, NDArray[Any]]:
+        """The leading shape, [X..., P], y (0 if not given) and units (one, if not given)."""
         for name, value, had in (
             ("units", units, self.has_units),
             ("parametric", parametric, "parametric" in self.columns),
@@ -136,28 +140,37 @@ class Schema:
             if shape[-1:] != (n,):
                 raise ValueError(f"X has {n} rows, but {name} has {shape[-1] if shape else 'none'}")
         leading = common_leading(**{name: shape[:-1] for name, shape in shapes.items()})
-        shared = np.broadcast_shapes(*(each.shape[:-1] for each in matrices.values()))
+        return leading, list(matrices.values()), y, units
+
+    def join(self, X: Any, y: Any, units: Any, parametric: Any) -> Sample:
+        """A copy of the rows."""
+        leading, matrices, y, units = self.read(X, y, units, parametric)
+        shared = np.broadcast_shapes(*(each.shape[:-1] for each in matrices))
         inputs = np.concatenate(
-            [np.broadcast_to(each, (*shared, each.shape[-1])) for each in matrices.values()], axis=-1
+            [np.broadcast_to(each, (*shared, each.shape[-1])) for each in matrices], axis=-1
         )
         return Sample(inputs, y, units).spread(leading)
 
     def require_finite(self, sample: Sample, prefix: str = "") -> None:
         """For one data set."""
-        if np.isfinite(sample.inputs).all() and np.isfinite(sample.y).all():
-            return
-        parts = np.split(sample.inputs, np.cumsum(list(self.columns.values()))[:-1], axis=1)
+        if not (np.isfinite(sample.inputs).all() and np.isfinite(sample.y).all()):
+            parts = np.split(sample.inputs, np.cumsum(list(self.columns.values()))[:-1], axis=1)
+            self.name_bad_value([*parts, sample.y], prefix)
+
+    def name_bad_value(self, arrays: list[Floats], prefix: str = "") -> None:
+        """Raise for the first value of [X..., P, y] that is not finite."""
         try:
-            for name, values in zip([*self.columns, "y"], [*parts, sample.y], strict=True):
+            for name, values in zip([*self.columns, "y"], arrays, strict=False):
                 require(prefix + name, values, np.isfinite(values), "finite")
         except ValueError as error:
             raise DataSetError(str(error)) from None
 
 
-def unit_codes(units: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """Codes from 0 in order of appearance, and the labels they stand for."""
+def unit_codes(units: NDArray[Any], skip: int = 0) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """Codes from 0 in order of appearance, less the first `skip`, and the labels they stand for."""
     codes, labels = pd.factorize(units)
-    if len(codes) and codes.min() < 0:
+    codes = codes[skip:]
+    if len(codes) and codes[codes.argmin()] < 0:
         raise DataSetError(f"units must not be missing, but units[{codes.argmin()}] is")
     return codes.astype(np.int64, copy=False), labels
 
@@ -165,10 +178,11 @@ def unit_codes(units: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
 def known_codes(units: NDArray[Any], labels: NDArray[Any], way_out: str | None) -> NDArray[np.int64]:
     """Positions in `labels`. Any other unit raises, if there is a `way_out` to suggest; otherwise such units
     are numbered on from there."""
-    codes, names = unit_codes(units)
-    both = np.concatenate([labels, names], dtype=None if labels.dtype.kind == names.dtype.kind else object)
-    places = unit_codes(both)[0][len(labels) :]
-    if way_out and (unseen := names[places >= len(labels)].tolist()):
-        message = f"unit {unseen[0]!r} was not seen in training, so it has no fixed effect; {way_out}"
-        raise DataSetError(message, UNSEEN_UNIT)
-    return places[codes]
+    both = np.concatenate([labels, units], dtype=None if labels.dtype.kind == units.dtype.kind else object)
+    codes, names = unit_codes(both, len(labels))
+    if way_out and len(names) > len(labels):
+        unseen = names[len(labels) :].tolist()[0]
+        raise DataSetError(
+            f"unit {unseen!r} was not seen in training, so it has no fixed effect; {way_out}", UNSEEN_UNIT
+        )
+    return codes

@@ -43,18 +43,23 @@ def new_panel(
 ) -> Panel:
     """`inputs` is [X..., P], and `scaling` holds its columns' centres and scales in two rows."""
     tiles = new_tiles(network, len(inputs))
-    fill_tiles(tiles, network.column_nodes, inputs, scaling)
+    fill_tiles(tiles, network.column_nodes, inputs, scaling, np.int64(0))
     return Panel(tiles, y.copy(), units.copy(), np.zeros(len(tiles) * tiles.shape[2]))
 
 
 @leaf
-def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats) -> None:
-    width = tiles.shape[2]
+def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats, first: int) -> int:
+    """`inputs` holds the columns from `first` on. Returns how many of its values are not finite."""
+    width, columns, bad = tiles.shape[2], inputs.shape[1], 0
     for t in range(len(tiles)):
-        for j in range(len(nodes)):
-            node, centre, factor = nodes[j], scaling[0, j], 1 / scaling[1, j]
-            for i in range(min(width, len(inputs) - t * width)):
-                tiles[t, node, i] = (inputs[t * width + i, j] - centre) * factor
+        rows = inputs[t * width : (t + 1) * width]
+        for k in range(rows.size):
+            bad += not abs(rows.flat[k]) < np.inf
+        for j in range(columns):
+            out, centre, factor = tiles[t, nodes[first + j]], scaling[0, first + j], 1 / scaling[1, first + j]
+            for i in range(len(rows)):
+                out[i] = (rows[i, j] - centre) * factor
+    return bad
 
 
 @kernel
