@@ -56,8 +56,18 @@ def mean_and_sd(replicates: Floats) -> tuple[Floats, Floats]:
         deviations[missing] = 0
     with np.errstate(all="ignore"):
         shift = deviations.sum(axis=-1) / count
-        squares = np.einsum("...i,...i", deviations, deviations) - count * shift**2
-        return origin[..., 0] + shift, np.sqrt(squares / (count - 1))
+        scale, squares = scaled_squares(deviations)
+        return origin[..., 0] + shift, scale * np.sqrt((squares - count * (shift / scale) ** 2) / (count - 1))
+
+
+def scaled_squares(values: Floats) -> tuple[Any, Floats]:
+    """s and Σ (values / s)² along the last axis. s is 1, or a power of two that keeps the sum in range."""
+    squares = np.einsum("...i,...i", values, values)
+    if ((squares > 1e-250) & (squares < 1e250)).all():
+        return 1.0, squares
+    scale = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=-1, initial=0))[1])
+    scaled = values / scale[..., None]
+    return scale, np.einsum("...i,...i", scaled, scaled)
 
 
 def bias_correction(replicates: Floats, estimate: Floats) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling import evaluation
 from mcstudy.stats.resampling.arguments import column_or_labels, read_statistic
-from mcstudy.stats.resampling.intervals import acceleration_from
+from mcstudy.stats.resampling.intervals import acceleration_from, scaled_squares
 from mcstudy.stats.resampling.sample import Codes, Sample, in_groups, label_codes
 from mcstudy.stats.resampling.schemes import centred_in
 from mcstudy.stats.resampling.statistic import Statistic
@@ -73,7 +73,8 @@ def jackknife(
             (sizes - 1) * deviations,
         )
         estimates[part], bias[part] = estimate, (change * (1 - 1 / sizes)).sum(axis=-1)
-        se[part] = np.sqrt((deviations**2 * (1 - 1 / sizes)).sum(axis=-1))
+        scale, squares = scaled_squares(deviations * np.sqrt(1 - 1 / sizes))
+        se[part] = scale * np.sqrt(squares)
     if not block.leading:
         evaluation.require_estimate(estimates)
         if (failed := np.flatnonzero(np.isnan(values[0]).all(axis=0))).size:

@@ -118,15 +118,16 @@ def _decompose(values: Floats) -> tuple[Floats, ...]:
     sizes = (~np.isnan(values)).sum(axis=-1)
     groups, n = (sizes > 0).sum(axis=-1), sizes.sum(axis=-1)
     with np.errstate(all="ignore"):
-        within = np.nansum((sizes - 1) * spreads**2, axis=-1) / (n - groups)
-        gaps = means - mean[..., None]
+        unit = np.where(total > 0, total, 1)  # keeps the squares in range
+        within = np.nansum((sizes - 1) * (spreads / unit[..., None]) ** 2, axis=-1) / (n - groups)
+        gaps = (means - mean[..., None]) / unit[..., None]
         among = np.nansum(sizes * gaps**2, axis=-1) / (groups - 1)
         between = (among - within) * (groups - 1) / (n - (sizes**2).sum(axis=-1) / n)
         mcse = np.sqrt(np.nansum((sizes * gaps) ** 2, axis=-1) * groups / (groups - 1)) / n
         return (
             mean,
-            mcse,
+            unit * mcse,
             total,
-            np.sqrt(np.maximum(between, 0)),
-            np.where(n > 0, np.sqrt(np.abs(within)), np.nan),
+            unit * np.sqrt(np.maximum(between, 0)),
+            np.where(n > 0, unit * np.sqrt(np.abs(within)), np.nan),
         )

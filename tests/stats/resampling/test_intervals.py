@@ -114,3 +114,14 @@ def test_resamples_without_a_standard_error_leave_a_studentized_limit_open():
     assert interval.degenerate
     assert np.isfinite(interval.lower)
     assert interval.upper == np.inf
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_standard_errors_scale_with_data_whose_squares_leave_the_range(scale):
+    x = np.random.default_rng(0).normal(size=30)
+    plain, scaled = (bootstrap(each, "mean", 99, 1) for each in (x, scale * x))
+    np.testing.assert_allclose(scaled.se / scale, plain.replicates.std(ddof=1))
+    np.testing.assert_allclose(
+        np.divide(list(scaled.interval("normal")), scale), list(plain.interval("normal"))
+    )
+    np.testing.assert_allclose(jackknife(scale * x, "mean").se / scale, x.std(ddof=1) / np.sqrt(30))
