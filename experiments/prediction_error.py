@@ -44,13 +44,19 @@ Procedure = Literal[
 ]
 
 
-def s(x: Any) -> Any:
+def s_squared(x: Any) -> Any:
     distance = 0.1 + np.abs(x - 0.5)
-    return distance * np.sqrt(distance)
+    return distance * distance * distance
+
+
+def s(x: Any) -> Any:
+    return np.sqrt(s_squared(x))
 
 
 def regression(x: Any, y: Any) -> tuple[Any, Any, Any]:
-    return np.stack([np.ones_like(x), x], axis=-1), y, 1 / s(x) ** 2
+    design = np.ones((*x.shape, 2))
+    design[..., 1] = x
+    return design, y, 1 / s_squared(x)
 
 
 @functools.cache
@@ -102,8 +108,8 @@ def draw(rng: Any, outer_x: Any, procedure: Procedure = "parametric") -> dict[st
 def refit(data: Any) -> dict[str, Any]:
     """`mse` is on the test half where there is one, and else on the fitted points."""
     fit = wls(*regression(data["x"], data["y"]))
-    in_sample = np.mean(fit.residuals**2, axis=-1)
+    in_sample = np.vecdot(fit.residuals, fit.residuals) / N
     if "test_x" not in data:
         return {"mse": in_sample}
     errors = data["test_y"] - fit.coef[:, :1] - fit.coef[:, 1:] * data["test_x"]
-    return {"mse": np.mean(errors**2, axis=-1), "training_mse": in_sample}
+    return {"mse": np.vecdot(errors, errors) / N, "training_mse": in_sample}

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numba.extending import is_jitted
 
 from mcstudy.random import BlockGenerator
 from mcstudy.stats.arrays import as_block, as_floats, require
+from mcstudy.stats.regression.inputs import Problem, read_problem
 from mcstudy.stats.resampling.sample import Block, count_of
 from mcstudy.stats.resampling.statistic import Function, Statistic
-
-if TYPE_CHECKING:
-    from mcstudy.stats.regression.inputs import Problem
 
 BUILT_IN = ("mean", "median", "variance", "sd", "correlation", "wls")
 
@@ -77,8 +74,13 @@ def column_or_labels(data: Any, name: str, labels: Any) -> Any:
 
 
 def read_regression(data: Any, model: str, weights: Any, source: Any) -> tuple[Block, Problem]:
-    from mcstudy.stats.regression.inputs import read_problem
+    block, problem = regression_block(data, model, weights)
+    require_regression(block)
+    return aligned(block, source), problem
 
+
+def regression_block(data: Any, model: str, weights: Any) -> tuple[Block, Problem]:
+    """Without a look at the values."""
     if is_formula(model):
         data = (model, data)
     if not (isinstance(data, tuple) and len(data) in (2, 3)):
@@ -87,13 +89,18 @@ def read_regression(data: Any, model: str, weights: Any, source: Any) -> tuple[B
         raise ValueError("weights are given twice, in data and by name")
     problem = read_problem(data[0], data[1], "raise", weights=data[2] if len(data) == 3 else weights)
     arrays = (problem.X, problem.y, *problem.vectors.values())
-    if not problem.leading:
-        require_finite(("X", "y", "weights"), arrays)
-        for (values,) in arrays[2:]:
-            require("weights", values, values >= 0, "0 or more")
-            if not values.any():
-                raise ValueError("no row has a positive weight")
-    return aligned(Block(problem.leading, arrays, len(arrays) == 3), source), problem
+    return Block(problem.leading, arrays, len(arrays) == 3), problem
+
+
+def require_regression(block: Block) -> None:
+    """Raise for a bad value in a lone data set."""
+    if block.leading:
+        return
+    require_finite(("X", "y", "weights"), block.arrays)
+    for (values,) in block.arrays[2:]:
+        require("weights", values, values >= 0, "0 or more")
+        if not values.any():
+            raise ValueError("no row has a positive weight")
 
 
 def _read_built_in(data: Any, name: str, source: Any) -> tuple[Block, Statistic]:
@@ -197,7 +204,7 @@ def aligned(block: Block, source: Any, data: Any = None) -> Block:
 def for_each_replication(block: Block, source: Any) -> Block:
     """Replications that share one data set each resample it for themselves."""
     shared = isinstance(source, BlockGenerator) and not block.leading
-    return replace(block, leading=(source.rows,)) if shared else block
+    return block._replace(leading=(source.rows,)) if shared else block
 
 
 def check_options(name: str, value: str, allowed: Sequence[str], **given: Any) -> None:

@@ -89,7 +89,8 @@ def bootstrap(
     evaluation.require_room("resamples", count * width * resamples)
 
     keys = stream_keys(source, block.leading)
-    estimate, values, accelerations = np.empty((count, width)), np.empty((count, width, resamples)), []
+    estimate, values = np.empty((count, width)), np.empty((count, width, resamples))
+    accelerations: list[Deferred] = []
     labels = column_or_labels(data, "strata", strata), column_or_labels(data, "clusters", clusters)
     for part, sample in block.samples(*labels, keys):
         estimate[part] = own = evaluation.estimates(full, sample)
@@ -100,7 +101,7 @@ def bootstrap(
             drawing = make_scheme(sample, keys[part], resamples)
         values[part] = evaluation.replicate(full, drawing, ~np.isnan(own[:, :k]), width)
         late = LateAcceleration(plain, sample, own[:, :k], block_length)
-        accelerations += [Deferred(late.of, i) for i in range(len(sample))]
+        accelerations += map(Deferred, [late.of] * len(sample), range(len(sample)))
 
     one, each = block.leading + plain.shape, (*block.leading, resamples, *plain.shape)
     result = Bootstrap(

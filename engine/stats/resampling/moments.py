@@ -55,7 +55,9 @@ class Moments(Statistic):
             sums[tile.data_sets, :, tile.resamples] = found[..., : terms.width].mT
 
         scheme.each_tile(add_up)
-        return self._from_sums(sample, sums, sample.units) + origin
+        values = self._from_sums(sample, sums, sample.units)
+        values += origin
+        return values
 
     def changes(self, sample: Sample) -> Floats:
         terms = self._unit_terms(sample)[0].mT

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ Codes = NDArray[np.intp]
 Arrays = tuple[NDArray[Any], ...]
 
 _SLAB_VALUES = 2**16
+_REAL = int | float | np.integer | np.floating
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,22 @@ class Sample:
     def n(self) -> int:
         return self.arrays[0].shape[1]
 
-    @cached_property
+    @property
     def units(self) -> int:
         """How many things are resampled: clusters if there are any, else rows."""
-        return self.n if self.clusters is None else int(self.clusters.max()) + 1
+        return self.n if self.clusters is None else self._cluster_count
 
     @cached_property
+    def _cluster_count(self) -> int:
+        assert self.clusters is not None
+        return int(self.clusters.max()) + 1
+
+    @property
     def unit_strata(self) -> Codes | None:
-        if self.strata is None or self.clusters is None:
-            return self.strata
+        return self.strata if self.strata is None or self.clusters is None else self._cluster_strata
+
+    @cached_property
+    def _cluster_strata(self) -> Codes:
         strata = np.empty(self.units, np.intp)
         strata[self.clusters] = self.strata
         if (split := np.flatnonzero(strata[self.clusters] != self.strata)).size:
@@ -75,8 +83,7 @@ class Sample:
         return tuple(array[data_set].take(rows, axis=0) for array in self.arrays)
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """A call's data: arrays of shape (data sets or 1, n, ...), and the leading shape of the results."""
 
     leading: tuple[int, ...]
@@ -88,10 +95,17 @@ class Block:
         return self.arrays[0].shape[1]
 
     def samples(
-        self, strata: Any = None, clusters: Any = None, keys: Any = None
+        self, strata: Any = None, clusters: Any = None, keys: Any = None, copy: bool = True
     ) -> Iterator[tuple[slice, Sample]]:
-        """Copies of the data sets, a few at a time, less any rows of weight zero."""
+        """Copies of the data sets, a few at a time, less any rows of weight zero.
+
+        Without `copy`, a block that needs no rearranging comes as it is.
+        """
         count = math.prod(self.leading)
+        plain = strata is None and clusters is None and not self.weighted
+        if plain and not copy and count and set(map(len, self.arrays)) == {count}:
+            yield slice(0, count), Sample(self.arrays, None, None, keys)
+            return
         labels = [self.codes("strata", strata), self.codes("clusters", clusters)]
         deleting = self.weighted and not self.arrays[2].all()
         alone = deleting or any(codes is not None and len(codes) > 1 for codes in labels)
@@ -152,7 +166,7 @@ def ranges(starts: Codes, sizes: Codes) -> Codes:
 
 def count_of(name: str, value: Any, least: int, most: int = 10**9) -> int:
     """A whole number in the given range; 1e4 counts as one."""
-    real = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    real = isinstance(value, _REAL) and not isinstance(value, bool)
     if not (real and least <= value <= most and value == int(value)):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Tile(NamedTuple):
         return self.resamples.stop - self.resamples.start
 
 
+@lru_cache(maxsize=16)
 def tiles(data_sets: int, resamples: int, bytes_each: int) -> list[Tile]:
     """The cuts between resamples, and so the draws, do not depend on the number of data sets."""
     fitting = max(1, _TILE_BYTES // max(bytes_each, 128))

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf_inline
 from mcstudy.stats.arrays import Floats, as_floats
-from mcstudy.stats.regression.core import fit_into, workspace
+from mcstudy.stats.regression.core import Workspace, fit_into, workspace
 from mcstudy.stats.regression.status import OK
 
 
@@ -83,10 +83,20 @@ def _fit_each(
                 root_weights[r, i] = np.sqrt(weights[r, i]) if fitted else np.nan
             for j in range(p):
                 centred[r, i, j] = (X[r, i, j] - space.centre[j]) * root_weights[r, i] if fitted else np.nan
-        for k in range(p):
-            shift = 0.0
-            for j in range(p):
-                inverse[r, j, k] = transform[r, j, k] = space.inverse[k, j] if fitted else np.nan
-                shift += space.centre[j] * inverse[r, j, k]
-            if solution.intercept >= 0:
-                transform[r, solution.intercept, k] -= shift
+        fill_maps(space, solution.intercept, inverse[r], transform[r])
+        if not fitted:
+            inverse[r].fill(np.nan)
+            transform[r].fill(np.nan)
+
+
+@leaf_inline
+def fill_maps(space: Workspace, intercept: int, inverse: Floats, transform: Floats) -> None:
+    """After a fit: centred rows times `inverse` are the basis, and `transform` is as in `Whitened`."""
+    p = len(space.inverse)
+    for k in range(p):
+        shift = 0.0
+        for j in range(p):
+            inverse[j, k] = transform[j, k] = space.inverse[k, j]
+            shift += space.centre[j] * inverse[j, k]
+        if intercept >= 0:
+            transform[intercept, k] -= shift

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from mcstudy.stats.arrays import as_floats
 from mcstudy.stats.resampling.sample import Codes, Sample
 from mcstudy.stats.validation.scores import Tally
 from mcstudy.stats.validation.splits import Rounds
-from mcstudy.stats.validation.updates import score_splits
+from mcstudy.stats.validation.updates import new_table, score_splits
+
+_NO_WEIGHTS = as_floats("weights", np.empty((1, 0)))
 
 
 class RegressionScorer:
@@ -21,19 +24,21 @@ class RegressionScorer:
     def score(
         self, sample: Sample, part: slice, rounds: Rounds, tally: Tally, offset: int, first: int
     ) -> None:
-        fit, (_, repeats, splits, _) = sample.fit, rounds.bounds.shape
-        residuals = fit.residuals[part]
-        own = slice(offset + part.start, offset + part.start + len(residuals))
+        X, y, *weights = [
+            as_floats("data", array[part]) if array.flags.writeable else array[part]
+            for array in sample.arrays
+        ]
+        start, coef = offset + part.start, tally.output("coef", X.shape[2:], preset=False)
         totals = tally.split_totals, tally.split_sizes, tally.row_totals, tally.row_counts
-        outputs = tuple(
-            array[own] for array in (tally.output("coef", fit.coef.shape[1:]), tally.failed, *totals)
-        )
-        whitened = fit.basis[part], residuals, fit.root_weights[part], fit.coef[part], fit.transform[part]
-        score_splits(whitened, *rounds, first, outputs)
-        unsure = tally.failed[own, first : first + repeats * splits]
-        if unsure.any():
-            for r, s in np.argwhere(unsure & ~np.isnan(residuals[:, :1])):
-                _score_directly(sample, part.start + r, *rounds.rows(r, s), tally, own.start + r, first + s)
+        w = weights[0] if weights else _NO_WEIGHTS
+        if not score_splits(
+            X, y, w, new_table(*X.shape[1:]), *rounds, start, first, (coef, tally.failed, *totals)
+        ):
+            return
+        unsure = tally.failed[start : start + len(X), first : first + rounds.total]
+        with np.errstate(all="ignore"):
+            for r, s in np.argwhere(unsure & ~np.isnan(sample.fit.residuals[part, :1])):
+                _score_directly(sample, part.start + r, *rounds.rows(r, s), tally, start + r, first + s)
 
 
 def _score_directly(

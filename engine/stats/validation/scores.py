@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,7 +20,10 @@ class Tally:
 
     def __init__(self, count: int, splits: int, n: int) -> None:
         require_room("repeats or the number of data sets", count * (splits + n))
-        self.split_sizes, self.row_counts = np.zeros((count, splits)), np.zeros((count, n))
+        self.split_sizes, self.row_counts = (
+            np.zeros((count, splits), np.int64),
+            np.zeros((count, n), np.int32),
+        )
         self.failed = np.zeros((count, splits), bool)
         self.outputs: dict[str, Floats] = {}
         self.start(())
@@ -29,10 +33,13 @@ class Tally:
         self.split_totals = np.zeros(self.split_sizes.shape + shape)
         self.row_totals = np.zeros(self.row_counts.shape + shape)
 
-    def output(self, name: str, shape: tuple[int, ...]) -> Floats:
+    def output(self, name: str, shape: tuple[int, ...], preset: bool = True) -> Floats:
+        """NaN at first, unless the caller will fill all of it."""
         if name not in self.outputs:
-            require_room("repeats or the number of data sets", self.failed.size * int(np.prod(shape)))
-            self.outputs[name] = np.full(self.failed.shape + shape, np.nan)
+            require_room("repeats or the number of data sets", self.failed.size * math.prod(shape))
+            self.outputs[name] = np.empty(self.failed.shape + shape)
+            if preset:
+                self.outputs[name].fill(np.nan)
         if self.outputs[name].shape[2:] != shape:
             raise ValueError(
                 f"output {name!r} had shape {self.outputs[name].shape[2:]} at first, and then {shape}"
@@ -63,13 +70,13 @@ class FunctionScorer:
         self, sample: Sample, part: slice, rounds: Rounds, tally: Tally, offset: int, first: int
     ) -> None:
         """Data set r of `sample` is `offset + r` in the tally, and the rounds' splits start at `first`."""
-        count, (_, repeats, splits, _) = len(sample.arrays[0][part]), rounds.bounds.shape
-        for r, s in np.ndindex(count, repeats * splits):
+        for r, s in np.ndindex(len(sample.arrays[0][part]), rounds.total):
             own, (train, test) = part.start + r, rounds.rows(r, s)
             if not len(test):
                 continue
             try:
-                result = self.model(self._part(sample, own, train), self._part(sample, own, test))
+                with np.errstate(all="ignore"):
+                    result = self.model(self._part(sample, own, train), self._part(sample, own, test))
             except Exception as error:  # a failed split is counted, and the rest go on
                 self.first_error = self.first_error or error
                 tally.failed[offset + own, first + s] = True

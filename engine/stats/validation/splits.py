@@ -7,12 +7,13 @@ a … b − 1, which may wrap around, and tests on positions c … d − 1.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcstudy.stats.resampling.draws import other_keys, uniform_indices
-from mcstudy.stats.resampling.sample import Codes, Sample, count_of, in_groups, ranges
+from mcstudy.stats.resampling.draws import Indices, other_keys, uniform_indices
+from mcstudy.stats.resampling.sample import Codes, Sample, count_of, ranges
 from mcstudy.stats.resampling.schemes import Pairs, Tile
 from mcstudy.stats.resampling.shuffles import Shuffler
 
@@ -20,15 +21,20 @@ _WORTH_SORTING = 5000  # rows a fold; a table beyond the cache is read far faste
 
 
 class Rounds(NamedTuple):
-    order: Codes  # (data sets or 1, rounds, positions)
-    bounds: Codes  # (data sets or 1, rounds, splits, 4)
+    order: Indices  # (data sets or 1, rounds, positions)
+    bounds: Codes  # (data sets or 1, rounds or 1, splits, 4)
+    row_by_row: bool = False  # split i leaves out row i alone
 
-    def rows(self, data_set: int, split: int) -> tuple[Codes, Codes]:
+    @property
+    def total(self) -> int:
+        return self.order.shape[1] * self.bounds.shape[2]
+
+    def rows(self, data_set: int, split: int) -> tuple[Any, Any]:
         """A split's training and test rows, each in the data's order. Splits count across rounds."""
         round_, within = divmod(split, self.bounds.shape[2])
         order, (a, b, c, d) = (
             self.order[data_set % len(self.order), round_],
-            self.bounds[data_set % len(self.bounds), round_, within],
+            self.bounds[data_set % len(self.bounds), round_ % self.bounds.shape[1], within],
         )
         return np.sort(np.concatenate([order[a:b], order[: max(b - len(order), 0)]])), np.sort(order[c:d])
 
@@ -49,12 +55,13 @@ class Fixed(Splitter):
 
     order: Codes
     bounds: Codes
+    row_by_row: bool = False
 
     def __post_init__(self) -> None:
         self.splits = len(self.bounds)
 
     def rounds(self, tile: Tile) -> Rounds:
-        return Rounds(self.order[None, None], self.bounds[None, None])
+        return Rounds(self.order[None, None].astype(np.uint32), self.bounds[None, None], self.row_by_row)
 
 
 def resubstitution(sample: Sample) -> Splitter:
@@ -67,7 +74,7 @@ def leave_one_out(sample: Sample) -> Splitter:
         raise ValueError("cross-validation needs at least 2 folds, clusters or rows, but has 1")
     n = sample.n
     order, edges = (np.arange(n), np.arange(n + 1)) if sample.clusters is None else sample.cluster_rows
-    return Fixed(order, _complements(edges[:-1], edges[1:], n))
+    return Fixed(order, _complements(edges[:-1], edges[1:], n), sample.clusters is None)
 
 
 def rolling(sample: Sample, initial: Any, horizon: Any, step: Any, window: Any) -> Splitter:
@@ -78,50 +85,67 @@ def rolling(sample: Sample, initial: Any, horizon: Any, step: Any, window: Any) 
     initial = count_of("initial", (window or n // 2) if initial is None else initial, 1, n - horizon)
     origins = np.arange(initial, n - horizon + 1, count_of("step", horizon if step is None else step, 1))
     starts = np.maximum(origins - (window or n), 0)
-    return Fixed(np.arange(n), np.stack([starts, origins, origins, origins + horizon], axis=1))
+    return Fixed(np.arange(n), _bounds(starts, origins, origins, origins + horizon))
 
 
 class Dealt(Splitter):
     """Units, shuffled within strata, are dealt to groups in turn, so each gets its share of every stratum.
 
-    The unit in place i joins group `pattern[i]`. Each of the first `splits` groups is tested once.
+    `splits` groups, which hold `tested` units between them, are each tested once.
     """
 
-    def __init__(self, sample: Sample, pattern: Codes, splits: int, repeats: int) -> None:
-        self.sample, self.splits, self.repeats = sample, splits, repeats
-        self.places, edges = in_groups(pattern)
-        self.edges = edges[: splits + 1]
-        self.shuffler = Shuffler(sample.units, sample.unit_strata, sample.units)
+    def __init__(self, sample: Sample, tested: int, splits: int, repeats: int) -> None:
+        self.sample, self.tested, self.splits, self.repeats = sample, tested, splits, repeats
+        units, strata = sample.units, sample.unit_strata
+        self.shuffler = _plain_shuffler(units) if strata is None else Shuffler(units, strata, units)
 
     def rounds(self, tile: Tile) -> Rounds:
         sample = self.sample
         assert sample.keys is not None
         keys = sample.keys[tile.data_sets]
         shuffled = self.shuffler.draw(keys, tile.stream, tile.size)
-        if sample.strata is None:
-            units = shuffled.astype(np.intp)
-        elif self.splits > 1:
-            units = shuffled[..., self.shuffler.order[self.places]].astype(np.intp, order="C")
-        else:  # a random start, or some small strata would never be tested
-            start = uniform_indices(other_keys(keys, 1), tile.stream, tile.size, 1, sample.units)
-            places = self.shuffler.order[(self.places + start) % sample.units]
-            units = np.take_along_axis(shuffled, places, axis=2).astype(np.intp)
+        ends, bounds = _even_groups(self.tested, self.splits, sample.units)
+        units = shuffled if sample.strata is None else self._deal(shuffled, keys, tile)
         if sample.clusters is None:
             if sample.n > _WORTH_SORTING * self.splits:
-                for group in np.split(units, self.edges[1:], axis=2):
+                for group in np.split(units, ends[1:], axis=2):
                     group.sort()
-            bounds = _complements(self.edges[:-1], self.edges[1:], sample.n)
-            return Rounds(units, np.tile(bounds, (1, tile.size, 1, 1)))
+            return Rounds(units, bounds)
         order, starts = sample.cluster_rows
         sizes = np.diff(starts)[units]
-        edges = np.cumsum(np.insert(sizes, 0, 0, axis=2), axis=2)[..., self.edges]
+        edges = np.cumsum(np.insert(sizes, 0, 0, axis=2), axis=2)[..., ends]
         rows = order[ranges(starts[units.ravel()], sizes.ravel())].reshape(*units.shape[:2], sample.n)
-        return Rounds(rows, _complements(edges[..., :-1], edges[..., 1:], sample.n))
+        return Rounds(rows.astype(np.uint32), _complements(edges[..., :-1], edges[..., 1:], sample.n))
+
+    def _deal(self, shuffled: Indices, keys: Any, tile: Tile) -> Indices:
+        units, by_stratum = self.sample.units, self.shuffler.order
+        if self.splits > 1:
+            places = np.argsort(np.arange(units) % self.splits, kind="stable")
+            return shuffled.take(by_stratum[places], axis=2)
+        places = np.argsort(-np.diff(np.arange(units + 1) * self.tested // units), kind="stable")
+        # A random start, or some small strata would never be tested.
+        start = uniform_indices(other_keys(keys, 1), tile.stream, tile.size, 1, units)
+        return np.ascontiguousarray(
+            np.take_along_axis(shuffled, by_stratum[(places + start) % units], axis=2)
+        )
+
+
+@lru_cache(maxsize=1)
+def _plain_shuffler(units: int) -> Shuffler:
+    return Shuffler(units, None, units)
+
+
+@lru_cache(maxsize=8)
+def _even_groups(tested: int, groups: int, n: int) -> tuple[Codes, Codes]:
+    """The edges of groups that share `tested` of n places, larger groups first, and their bounds."""
+    each = np.arange(groups + 1)
+    edges = each * (tested // groups) + np.minimum(each, tested % groups)
+    return edges, _complements(edges[:-1], edges[1:], n)[None, None]
 
 
 def v_fold(sample: Sample, folds: Any, repeats: int) -> Splitter:
     folds = count_of("folds", min(10, sample.units) if folds is None else folds, 2, sample.units)
-    return Dealt(sample, np.arange(sample.units) % folds, folds, repeats)
+    return Dealt(sample, sample.units, folds, repeats)
 
 
 def random_splits(sample: Sample, test_size: Any, repeats: int) -> Splitter:
@@ -129,7 +153,7 @@ def random_splits(sample: Sample, test_size: Any, repeats: int) -> Splitter:
     if isinstance(test_size, float | np.floating) and 0 < test_size < 1:
         test_size = min(max(round(test_size * units), 1), units - 1)
     tested = count_of("test_size, unless a share,", test_size, 1, units - 1)
-    return Dealt(sample, 1 - np.diff(np.arange(units + 1) * tested // units), 1, repeats)
+    return Dealt(sample, tested, 1, repeats)
 
 
 class OutOfBag(Splitter):
@@ -139,14 +163,21 @@ class OutOfBag(Splitter):
         self.pairs, self.repeats = Pairs(sample, sample.keys, repeats), repeats
 
     def rounds(self, tile: Tile) -> Rounds:
-        drawn = self.pairs.draw(tile).indices.astype(np.intp)
+        drawn = self.pairs.draw(tile).indices
         count, repeats, n = drawn.shape
         seen = np.zeros(drawn.shape, bool)
         seen.reshape(-1)[drawn + n * np.arange(count * repeats).reshape(count, repeats, 1)] = True
         bounds = np.tile([0, n, n, 2 * n], (count, repeats, 1, 1))
         bounds[..., 0, 3] -= seen.sum(axis=2)
-        return Rounds(np.concatenate([drawn, np.argsort(seen, kind="stable")], axis=2), bounds)
+        missed_first = np.argsort(seen, kind="stable").astype(np.uint32)
+        return Rounds(np.concatenate([drawn, missed_first], axis=2), bounds)
 
 
 def _complements(starts: Codes, stops: Codes, n: int) -> Codes:
-    return np.stack([stops, starts + n, starts, stops], axis=-1)
+    return _bounds(stops, starts + n, starts, stops)
+
+
+def _bounds(*four: Codes) -> Codes:
+    bounds = np.empty((*four[0].shape, 4), np.intp)
+    bounds[..., 0], bounds[..., 1], bounds[..., 2], bounds[..., 3] = four
+    return bounds

@@ -3,78 +3,134 @@
 The `table` holds each row's [q, e] in panels of eight columns, with shape (panels, n, 8).
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
-from mcstudy.stats.arrays import Floats
+from mcstudy.stats.arrays import Floats, row
+from mcstudy.stats.regression.core import fit_into, workspace
+from mcstudy.stats.regression.panels import clear, new_panel
+from mcstudy.stats.regression.status import OK
+from mcstudy.stats.resampling.draws import Indices
 from mcstudy.stats.resampling.refits import SMALLEST_PIVOT, refit
 from mcstudy.stats.resampling.sample import Codes
+from mcstudy.stats.resampling.whitening import fill_maps
 
 _ROWS_AT_ONCE = 64  # few enough to stay in the cache while each tile of the Gram matrix passes over them
+_WORTH_LARGE_PAGES = 50_000
+
+
+class _Fit(NamedTuple):
+    """One data set's whitened fit. Every line of values is as long as a row of the table."""
+
+    table: Floats
+    weights: Floats
+    coef: Floats
+    moves: Floats  # line k: what a unit of δₖ adds to the coefficients
+    line: Floats  # a split's [−δ, 1]
+    refitted: Floats
+    in_basis: Floats  # 1 for q, and 0 after it
+
+
+def new_table(n: int, p: int) -> Floats:
+    """A large one comes from NumPy, which gives it large pages: its rows are visited at random."""
+    shape = (p // LANES + 1, n, LANES)
+    return aligned_zeros(shape) if n > _WORTH_LARGE_PAGES else new_panel(shape[0] * n, LANES).reshape(shape)
 
 
 @kernel
-def score_splits(whitened: Any, order: Codes, bounds: Codes, first: int, outputs: Any) -> None:
-    """Add each split's errors to a `Tally`'s arrays, or mark it as failed if they would be inaccurate."""
-    basis, residuals, _, coef, _ = whitened
-    count, n, p = basis.shape
-    panels, splits = p // LANES + 1, bounds.shape[1] * bounds.shape[2]
-    table, line = aligned_zeros((panels, n, LANES)), np.zeros(panels * LANES)
-    grams = np.empty((2, panels * LANES, panels * LANES))
-    sums, steps = np.zeros((1, LANES, (p + 1) * (p + 2) // 2)), np.empty((1, p, LANES))
-    identity, origin, window = np.zeros((1, p, p)), np.empty((1, p)), np.empty(3, np.intp)
-    line[p], df = 1.0, np.zeros(1)  # `line` is [−δ, 1]; no standard errors are wanted
+def score_splits(
+    X: Floats,
+    y: Floats,
+    w: Floats,
+    table: Floats,
+    order: Indices,
+    bounds: Codes,
+    row_by_row: bool,
+    offset: int,
+    first: int,
+    outputs: Any,
+) -> bool:
+    """Add each split's errors to a `Tally`'s arrays, or mark it as failed if they would be inaccurate.
+
+    Returns whether any split failed in a data set that could be fitted.
+    """
+    (count, n, p), splits, width = X.shape, order.shape[1] * bounds.shape[2], len(table) * LANES
+    space, residuals, memory = workspace(n, p), np.empty(n), new_panel(4 * width + 4, width)
+    clear(memory)
+    whole, gram = memory[:width], memory[width : 2 * width]
+    inverse, moves, coef = memory[2 * width : 3 * width], memory[3 * width : 4 * width], memory[-1]
+    sums, steps = np.zeros((1, LANES, (p + 1) * (p + 2) // 2 + LANES)), np.empty((1, p, LANES))
+    identity, origin, window = np.zeros((1, p, p)), np.empty((1, p)), np.empty(2, np.intp)
+    inverse[p, p] = memory[-2, p] = 1.0
+    for j in range(p):
+        whole[j, j] = identity[0, j, j] = memory[-4, j] = 1.0
+    df, unsure = np.zeros(1), False  # no standard errors are wanted
     for r in range(count):
+        fit = _Fit(table, row(w, r), coef, moves, memory[-2], memory[-3], memory[-4])
+        solution = fit_into(X[r], y[r], fit.weights, space, coef[:p], residuals)
+        if solution.status != OK:
+            for split in range(first, first + splits):
+                _fail(outputs, offset + r, split)
+            continue
+        fill_maps(space, solution.intercept, inverse, moves.T)
+        _fill_table(X[r], residuals, space.centre, inverse, fit)
+        if row_by_row:
+            unsure |= _score_rows(fit, outputs, offset + r)
+            continue
         for j in range(p):
-            identity[0, j, j], origin[0, j] = 1.0, 0.0 * coef[r, j]
-            for i in range(n):
-                table[j // LANES, i, j % LANES] = basis[r, i, j]
-        for i in range(n):
-            table[panels - 1, i, p % LANES] = residuals[r, i]
-        own_order, own_bounds = order[min(r, len(order) - 1)], bounds[min(r, len(bounds) - 1)]
-        window[0] = window[1] = window[2] = 0
+            origin[0, j] = 0.0 * coef[j]
+        own = row(order, r), row(bounds, r)
+        window[0] = window[1] = 0
         for start in range(0, splits, LANES):
             batch = min(LANES, splits - start)
-            if _training_sums(table, own_order, own_bounds, start, batch, window, grams, sums[0], steps[0]):
-                refit(sums, origin, identity, df, np.int64(0), steps)
-            _score(table, whitened, r, own_order, own_bounds, start, batch, steps[0], line, first, outputs)
+            _training_sums(table, p, own, start, batch, window, whole, gram, sums[0])
+            refit(sums, origin, identity, df, np.int64(0), steps)
+            unsure |= _score(fit, own, start, batch, steps[0], outputs, offset + r, first)
+    return unsure
 
 
-@leaf
+@leaf_inline
+def _fill_table(X: Floats, residuals: Floats, centre: Floats, inverse: Floats, fit: _Fit) -> None:
+    """√w [x − centre, e] `inverse`, which is triangular. Four rows at a time; the last may repeat."""
+    (n, p), table = X.shape, fit.table
+    for start in range(0, n, 4):
+        i0, i1 = np.uint64(start), np.uint64(min(start + 1, n - 1))
+        i2, i3 = np.uint64(min(start + 2, n - 1)), np.uint64(min(start + 3, n - 1))
+        for a in range(len(table)):
+            m = load(inverse, (p, a * LANES))
+            z0, z1, z2, z3 = residuals[i0] * m, residuals[i1] * m, residuals[i2] * m, residuals[i3] * m
+            for j in range(np.uint64(min(p, (a + 1) * LANES))):
+                m, c = load(inverse, (j, a * LANES)), splat(centre[j])
+                z0, z1 = z0 + (X[i0, j] - c) * m, z1 + (X[i1, j] - c) * m
+                z2, z3 = z2 + (X[i2, j] - c) * m, z3 + (X[i3, j] - c) * m
+            for i, z in ((i0, z0), (i1, z1), (i2, z2), (i3, z3)):
+                store(table, (a, i), z * np.sqrt(fit.weights[i]) if len(fit.weights) else z)
+
+
+@leaf_inline
 def _training_sums(
     table: Floats,
-    order: Codes,
-    bounds: Codes,
+    p: int,
+    rounds: Any,
     start: int,
     batch: int,
     window: Codes,
-    grams: Floats,
+    whole: Floats,
+    gram: Floats,
     sums: Floats,
-    steps: Floats,
-) -> bool:
+) -> None:
     """Fill `sums` for a batch of splits: the whole data's less the test rows', or the last split's moved on.
 
-    `window` holds the positions that the last split trained on, and whether the whole data's are known.
-    If each split leaves out one row, fill `steps` by the closed form instead and return False.
+    `window` holds the positions that the last split trained on. Over the whole data Σ q q′ = I and
+    Σ q e = 0; Σ e² is left out of `whole`, as the coefficients do not depend on it.
     """
-    p, n, whole, gram = len(steps), table.shape[1], grams[0], grams[1]
-    single = True
+    order, n = rounds[0], table.shape[1]
     for lane in range(batch):
-        k, s = _place(bounds, start + lane)
-        single &= bounds[k, s, 3] - bounds[k, s, 2] == 1 and bounds[k, s, 1] == bounds[k, s, 2] + n
-    for lane in range(batch):
-        k, s = _place(bounds, start + lane)
-        a, b, c, d = bounds[k, s, 0], bounds[k, s, 1], bounds[k, s, 2], bounds[k, s, 3]
-        if single:
-            _leave_out(table, order[k, c], steps, lane)
-            continue
+        k, s, (a, b, c, d) = _place(rounds, start + lane)
         if a == d and b == c + n:
-            if not window[2]:
-                _add_rows(table, order[k], 1.0, whole, 0.0, whole)
-                window[2] = 1
             _add_rows(table, order[k, c:d], -1.0, whole, 1.0, gram)
         else:
             fresh = s == 0 or a >= window[1]
@@ -85,28 +141,21 @@ def _training_sums(
                 _add_rows(table, order[k, window[0] : a], -1.0, gram, 1.0, gram)
             window[0], window[1] = a, b
         for i in range(p + 1):
-            for j in range(i + 1):
-                sums[lane, np.uint64(i * (i + 1) // 2 + j)] = gram[i, j]
-    return not single
+            for j in range(0, i + 1, LANES):  # the next row overwrites the excess
+                store(sums, (lane, i * (i + 1) // 2 + j), load(gram, (i, j)))
 
 
 @leaf_inline
-def _place(bounds: Codes, split: int) -> tuple[int, int]:
-    return (0, split) if len(bounds) == 1 else divmod(split, bounds.shape[1])
-
-
-@leaf_inline
-def _leave_out(table: Floats, i: int, steps: Floats, lane: int) -> None:
-    p, left = len(steps), 1.0
-    for j in range(p):
-        left -= table[j // LANES, i, j % LANES] ** 2
-    error = table[p // LANES, i, p % LANES] / left if left > SMALLEST_PIVOT else np.nan
-    for j in range(p):
-        steps[j, lane] = -error * table[j // LANES, i, j % LANES]
+def _place(rounds: Any, split: int) -> tuple[int, int, Any]:
+    """A split's round, its place in the round, and its bounds."""
+    order, bounds = rounds
+    k, s = (0, split) if len(order) == 1 else divmod(split, bounds.shape[1])
+    own = min(k, len(bounds) - 1)
+    return k, s, (bounds[own, s, 0], bounds[own, s, 1], bounds[own, s, 2], bounds[own, s, 3])
 
 
 @leaf
-def _add_rows(table: Floats, rows: Codes, sign: float, base: Floats, keep: float, gram: Floats) -> None:
+def _add_rows(table: Floats, rows: Indices, sign: float, base: Floats, keep: float, gram: Floats) -> None:
     """Set the lower triangle of `gram` to `sign` Σ z z' over the rows, plus `base` if `keep` is not 0."""
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         source = gram if start else base
@@ -126,46 +175,84 @@ def _add_rows(table: Floats, rows: Codes, sign: float, base: Floats, keep: float
                     )
 
 
-@leaf
+@leaf_inline
 def _score(
-    table: Floats,
-    whitened: Any,
-    r: int,
-    order: Codes,
-    bounds: Codes,
-    start: int,
-    batch: int,
-    steps: Floats,
-    line: Floats,
-    first: int,
-    outputs: Any,
-) -> None:
-    _, residuals, root_weights, coef, transform = whitened
-    refitted, failed, split_totals, split_sizes, row_totals, row_counts = outputs
-    p = len(steps)
+    fit: _Fit, rounds: Any, start: int, batch: int, steps: Floats, outputs: Any, r: int, first: int
+) -> bool:
+    table, line, unsure = fit.table, fit.line, False
     for lane in range(batch):
-        split, sure = np.uint64(first + start + lane), residuals[r, 0] == residuals[r, 0]
-        for j in range(p):
-            line[j] = -steps[j, lane] if coef[r, j] == coef[r, j] else 0.0
+        split, sure = first + start + lane, True
+        for j in range(len(steps)):
+            line[j] = -steps[j, lane] if fit.coef[j] == fit.coef[j] else 0.0
             sure &= line[j] == line[j]
-        failed[r, split] = not sure
         if not sure:
+            unsure = _fail(outputs, r, split)
             continue
-        for j in range(p):
-            value = coef[r, j]
-            for m in range(p):
-                value -= transform[r, j, m] * line[m]
-            refitted[r, split, j] = value
-        k, s = _place(bounds, start + lane)
+        k, _, (_, _, c, d) = _place(rounds, start + lane)
         squares, size = 0.0, 0
-        for position in range(bounds[k, s, 2], bounds[k, s, 3]):
-            i, terms = np.uint64(order[k, np.uint64(position)]), splat(0.0)
+        for position in range(c, d):
+            i, terms = rounds[0][k, np.uint64(position)], splat(0.0)
             for panel in range(len(table)):
                 terms += load(table, (panel, i)) * load(line, (panel * LANES,))
             error = total(terms)
-            # Only a row of weight 0 is all zeros, so the weights are seldom read.
-            if error or root_weights[r, i]:
-                squares, size = squares + error * error, size + 1
-                row_totals[r, i] += error * error
-                row_counts[r, i] += 1
-        split_totals[r, split], split_sizes[r, split] = squares, size
+            squares, size = squares + error * error, size + _record_row(fit, outputs, r, i, error)
+        _record_split(fit, outputs, r, split, squares, size, -1.0)
+    return unsure
+
+
+@leaf_inline
+def _score_rows(fit: _Fit, outputs: Any, r: int) -> bool:
+    """Without row i, its error is e / (1 − q′q), and δ is −q times that."""
+    table, line, p, unsure = fit.table, fit.line, outputs[0].shape[2], False
+    for i in range(table.shape[1]):
+        squares = splat(0.0)
+        for a in range(len(table)):
+            z = load(table, (a, i))
+            store(line, (a * LANES,), z)
+            squares += z * load(fit.in_basis, (a * LANES,)) * z
+        left = 1.0 - total(squares)
+        if left > SMALLEST_PIVOT:
+            error = line[np.uint64(p)] / left
+            size = _record_row(fit, outputs, r, i, error)
+            _record_split(fit, outputs, r, i, error * error, size, -error)
+        else:
+            unsure = _fail(outputs, r, i)
+    return unsure
+
+
+@leaf_inline
+def _record_row(fit: _Fit, outputs: Any, r: int, i: Any, error: float) -> int:
+    """Returns whether the row counts. Only one of weight 0 is all zeros, so the weights are seldom read."""
+    _, _, _, _, row_totals, row_counts = outputs
+    if len(fit.weights) and not error and not fit.weights[i]:
+        return 0
+    row_totals[np.uint64(r), i] += error * error
+    row_counts[np.uint64(r), i] += 1
+    return 1
+
+
+@leaf_inline
+def _record_split(
+    fit: _Fit, outputs: Any, r: int, split: int, squares: float, size: int, factor: float
+) -> None:
+    """δ is `factor` times `fit.line`."""
+    coef, _, split_totals, split_sizes, _, _ = outputs
+    at, p = (np.uint64(r), np.uint64(split)), coef.shape[2]
+    split_totals[at], split_sizes[at] = squares, size
+    for a in range(0, p, LANES):
+        change = splat(0.0)
+        for k in range(np.uint64(p)):
+            change += fit.line[k] * load(fit.moves, (k, a))
+        store(fit.refitted, (0,), load(fit.coef, (a,)) + factor * change)
+        for j in range(LANES):  # a fixed count is unrolled
+            if a + j < p:
+                coef[at[0], at[1], np.uint64(a + j)] = fit.refitted[j]
+
+
+@leaf_inline
+def _fail(outputs: Any, r: int, split: int) -> bool:
+    coef, failed = outputs[0], outputs[1]
+    for j in range(coef.shape[2]):
+        coef[r, split, j] = np.nan
+    failed[r, split] = True
+    return True

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from mcstudy.stats.resampling.evaluation import report_failures
 from mcstudy.stats.resampling.sample import Block, Sample, count_of
 from mcstudy.stats.resampling.schemes import tiles
 from mcstudy.stats.validation import splits
+from mcstudy.stats.validation.linear import RegressionScorer
 from mcstudy.stats.validation.scores import FunctionScorer, Tally
 
 _OPTIONS = {
@@ -39,12 +41,21 @@ class CrossValidation:
     """
 
     error: Any
-    errors: Floats
-    fold_errors: Floats
     fold_sizes: NDArray[np.int64]
     failures: Any
     labels: tuple[str, ...] | None
+    _fold_totals: Floats
+    _row_totals: Floats
+    _row_counts: NDArray[np.int32]
     _outputs: NDArray[Any]  # a structured array, so that it has the leading axes like every other field
+
+    @property
+    def errors(self) -> Floats:
+        return _mean(self._row_totals, self._row_counts)
+
+    @property
+    def fold_errors(self) -> Floats:
+        return _mean(self._fold_totals, self.fold_sizes)
 
     @property
     def outputs(self) -> dict[str, Floats]:
@@ -89,12 +100,13 @@ def cross_validate(
         "scheme", scheme, _OPTIONS[one_of("scheme", scheme, _OPTIONS)], folds=folds, **given
     )
     groups = arguments.column_or_labels(data, "clusters", clusters)
-    if labelled := isinstance(folds, str) or np.ndim(folds):
+    if labelled := folds is not None and (isinstance(folds, str) or np.ndim(folds)):
         arguments.check_options("folds", "labels", (), **given)
         scheme, groups = "loo", arguments.column_or_labels(data, "folds", folds)
     repeats = count_of("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
     source = resolve(rng) if scheme in ("vfold", "split", "bootstrap") else None
-    block, scorer = _read_model(data, model, rng, weights, axis)
+    given_block, scorer = _read_model(data, model, rng, weights, axis)
+    block = arguments.aligned(given_block, rng, data if callable(model) else None)
     if labelled:
         block.codes("folds", groups)
     keys = None if source is None else stream_keys(source, block.leading)
@@ -108,7 +120,9 @@ def cross_validate(
     }
 
     count, tally = math.prod(block.leading), None
-    for part, sample in block.samples(arguments.column_or_labels(data, "strata", strata), groups, keys):
+    for part, sample in block.samples(
+        arguments.column_or_labels(data, "strata", strata), groups, keys, copy=False
+    ):
         splitter = makers[scheme](sample)
         total = splitter.repeats * splitter.splits
         tally = tally or Tally(count, total, block.n)
@@ -116,15 +130,16 @@ def cross_validate(
             raise ValueError(
                 f"a block's data sets need equally many folds, not {tally.failed.shape[1]} and {total}"
             )
-        with np.errstate(all="ignore"):
-            for tile in tiles(len(sample), splitter.repeats, 8 * sample.n):
-                first = tile.resamples.start * splitter.splits
-                scorer.score(sample, tile.data_sets, splitter.rounds(tile), tally, part.start, first)
+        for tile in tiles(len(sample), splitter.repeats, 8 * sample.n):
+            first = tile.resamples.start * splitter.splits
+            scorer.score(sample, tile.data_sets, splitter.rounds(tile), tally, part.start, first)
     result = _result(tally or Tally(0, 0, block.n), block.leading, scorer.labels)
+    if not (callable(model) or given_block.leading) and (block.leading or result.failures):
+        arguments.require_regression(given_block)  # bad values fail every fold, so only then is a scan needed
     error = scorer.first_error
     if error and not result.fold_sizes.any():
         raise error
-    if not block.leading:
+    if not block.leading and result.failures:
         report_failures(
             result.failures, len(result.fold_sizes), "folds", error and f"{type(error).__name__}: {error}"
         )
@@ -135,36 +150,40 @@ def _read_model(data: Any, model: Any, rng: Rng, weights: Any, axis: int | None)
     if callable(model):
         arguments.check_options("model", "a function", (), weights=weights)
         block, tables = arguments.read_arguments(data, rng, axis, as_arrays=False)
-        return arguments.aligned(block, rng, data), FunctionScorer(model, tables, isinstance(data, tuple))
+        return block, FunctionScorer(model, tables, isinstance(data, tuple))
     if not (isinstance(model, str) and arguments.is_regression(model)):
         raise ValueError(f"model must be 'wls', a formula or a function of (train, test), not {model!r}")
-    from mcstudy.stats.validation.linear import RegressionScorer
-
     arguments.check_options("model", model, (), axis=axis)
-    block, problem = arguments.read_regression(data, model, weights, rng)
+    block, problem = arguments.regression_block(data, model, weights)
     # Rows of weight 0 keep their places, so that errors line up with the data.
-    return replace(block, weighted=False), RegressionScorer(problem.names)
+    return Block(block.leading, block.arrays), RegressionScorer(problem.names)
+
+
+def _mean(totals: Any, counts: Any) -> Any:
+    """NaN where the count is 0. The totals may have further axes."""
+    if counts.ndim == 0 and counts:
+        return totals / float(counts)
+    with np.errstate(invalid="ignore"):
+        return (totals.T / counts.T).T
+
+
+@lru_cache(maxsize=64)
+def _record_type(*fields: tuple[str, tuple[int, ...]]) -> np.dtype[Any]:
+    return np.dtype([(name, float, shape) for name, shape in fields])
 
 
 def _result(tally: Tally, leading: tuple[int, ...], labels: tuple[str, ...] | None) -> CrossValidation:
-    def shaped(array: NDArray[Any]) -> Any:
-        return array.reshape(leading + array.shape[1:])[()]
-
-    def mean(totals: Floats, counts: Floats) -> Any:
-        with np.errstate(invalid="ignore"):
-            return shaped((totals.T / counts.T).T)
-
-    outputs = np.empty(
-        tally.failed.shape, [(name, float, each.shape[2:]) for name, each in tally.outputs.items()]
-    )
-    for name, values in tally.outputs.items():
-        outputs[name] = values
-    return CrossValidation(
-        mean(tally.split_totals.sum(axis=1), tally.split_sizes.sum(axis=1)),
-        mean(tally.row_totals, tally.row_counts),
-        mean(tally.split_totals, tally.split_sizes),
-        shaped(tally.split_sizes.astype(np.int64)),
-        shaped(tally.failed.sum(axis=1)),
-        labels,
-        shaped(outputs),
-    )
+    kind = _record_type(*[(name, each.shape[2:]) for name, each in tally.outputs.items()])
+    if len(tally.outputs) == 1:  # it needs no copy
+        outputs: NDArray[Any] = np.ndarray(tally.failed.shape, kind, *tally.outputs.values())
+    else:
+        outputs = np.empty(tally.failed.shape, kind)
+        for name, each in tally.outputs.items():
+            outputs[name] = each
+    arrays = tally.failed, tally.split_sizes, tally.split_totals, tally.row_totals, tally.row_counts, outputs
+    failed, sizes, totals, *rest = [
+        each.reshape(leading + each.shape[1:]) if leading else each[0] for each in arrays
+    ]
+    error = _mean(np.add.reduce(totals, len(leading)), np.add.reduce(sizes, -1))
+    failures = failed.sum(axis=-1) if leading else np.int64(np.count_nonzero(failed))
+    return CrossValidation(error, sizes, failures, labels, totals, *rest)

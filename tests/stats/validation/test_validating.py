@@ -204,3 +204,22 @@ def test_a_model_that_always_fails_shows_its_own_error():
 def test_bad_input_is_named(model, options, message):
     with pytest.raises(ValueError, match=message):
         cross_validate((X, y), model, rng=1, **options)
+
+
+@pytest.mark.parametrize("scheme", ["vfold", "loo"])
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ((X, np.where(rare, np.nan, y)), r"y\[0\] is nan"),
+        ((X, y, -w), "weights must be 0 or more"),
+        ((X, y, 0 * w), "no row has a positive weight"),
+    ],
+)
+def test_bad_values_are_named(scheme, data, message):
+    with pytest.raises(ValueError, match=message):
+        cross_validate(data, "wls", scheme, 1)
+
+
+def test_nearly_collinear_columns_agree_with_refitting():
+    close = np.c_[X, X[:, 1] + 1e-5 * w]
+    assert_same(*(cross_validate((close, y, w), model, rng=1) for model in ("wls", least_squares)), 1e-7)
