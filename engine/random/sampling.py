@@ -75,7 +75,7 @@ def taken(members: NDArray[Any] | None, positions: NDArray[np.int64], axis: int)
     if members is None:
         return positions
     if members.ndim == 1:
-        return members.take(positions)
+        return members.take(positions, mode="wrap")  # the fastest mode; no position is out of range
     drawn = positions.ndim - 1
     rows = np.arange(len(members)).reshape(-1, *[1] * drawn)
     chosen = np.moveaxis(members, axis + 1, 1)[rows, positions]

@@ -1,6 +1,7 @@
 """One or two samples, reduced to their moments."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -84,10 +85,12 @@ def _moment_rows(x: Floats, group: Floats, member: float, out: Floats, start: in
 
 
 def _moment_table(x: Floats, group: Floats = _EVERYONE, member: float = 1.0) -> Floats:
-    out = np.empty((len(x) if len(group) == 1 else len(group), 4))
-    in_threads(
-        lambda start, stop: _moment_rows(x, group, member, out, start, stop), len(out), 0.3 * x.shape[1]
-    )
+    rows = len(x) if len(group) == 1 else len(group)
+    out = np.empty((rows, 4))
+    if rows == 1:
+        _moment_rows(x, group, member, out, 0, 1)
+    else:
+        in_threads(partial(_moment_rows, x, group, member, out), rows, 0.3 * x.shape[1])
     return out
 
 

@@ -47,6 +47,10 @@ def _coded(name: str, given: Any, levels: Any) -> tuple[NDArray[Any], int]:
         levels = getattr(getattr(given, "dtype", None), "categories", None)
     elif values.ndim > 1 and values.dtype.kind in "fiub" and list(levels) == list(range(len(levels))):
         return values, len(levels)  # already positions, which the kernel checks
+    whole = values.dtype.kind == "i" and values.ndim == 1 and values.size
+    if levels is None and whole and 0 <= values.min() <= values.max() < 2**16:
+        occurs = np.bincount(values) > 0  # small whole numbers need no hashing
+        return values if occurs.all() else (occurs.cumsum() - 1.0).take(values), int(occurs.sum())
     import pandas as pd
 
     if levels is None:

@@ -74,7 +74,8 @@ def variance_test(
     out = out.reshape(7, *leading)
     estimate, f, df1, df2, tail = out[0], out[1], out[2], out[3], fdtr(out[4], out[5], out[6])
     p_value = 2 * (np.minimum if leading else min)(tail, 1 - tail) if alternative == "two-sided" else tail
-    return VarianceTest(estimate, f, df1, df2, p_value, status.reshape(leading)[()], alternative)
+    statuses = status.reshape(leading) if leading else status[0]
+    return VarianceTest(estimate, f, df1, df2, p_value, statuses, alternative)
 
 
 @leaf_inline

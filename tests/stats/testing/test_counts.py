@@ -86,3 +86,9 @@ def test_a_categorical_keeps_its_levels():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2], [1, 4, 60_000], [-1, 0, 3], [0, 5, 2**40]])
+def test_whole_numbers_are_counted_by_the_values_that_occur(values):
+    x = np.take(values, [2, 0, 2, 1, 2, 0])
+    np.testing.assert_array_equal(count_table(x, [7, 7, 9, 9, 9, 7]), [[2, 0], [0, 1], [1, 2]])
