@@ -4,7 +4,7 @@ Rows are cut into tiles of shape (nodes, width), small enough for the cache. A n
 rows are adjacent, so every loop vectorizes over rows however narrow the layers are.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -48,7 +48,7 @@ def new_panel(
 
 
 @leaf
-def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats, first: int) -> int:
+def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats, first: Any) -> int:
     """`inputs` holds the columns from `first` on. Returns how many of its values are not finite."""
     width, columns, bad = tiles.shape[2], inputs.shape[1], 0
     for t in range(len(tiles)):

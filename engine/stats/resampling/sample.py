@@ -53,6 +53,7 @@ class Sample:
 
     @cached_property
     def _cluster_strata(self) -> Codes:
+        assert self.strata is not None
         strata = np.empty(self.units, np.intp)
         strata[self.clusters] = self.strata
         if (split := np.flatnonzero(strata[self.clusters] != self.strata)).size:

@@ -119,7 +119,7 @@ def _side_by_side(matrices: list[Floats]) -> Floats:
         matrices = [np.broadcast_to(each, shape + each.shape[-1:]) for each in matrices]
     if matrices[0].size < _WORTH_A_KERNEL:
         return np.concatenate(matrices, axis=-1)
-    *shape, _ = matrices[0].shape
+    shape = matrices[0].shape[:-1]
     joined, first = np.empty((math.prod(shape), sum(each.shape[-1] for each in matrices))), 0
     for each in matrices:
         _copy_columns(as_floats("X", each).reshape(len(joined), each.shape[-1]), joined, first)

@@ -8,7 +8,7 @@ from mcstudy.stats.arrays import as_floats
 from mcstudy.stats.resampling.sample import Codes, Sample
 from mcstudy.stats.validation.scores import Tally
 from mcstudy.stats.validation.splits import Rounds
-from mcstudy.stats.validation.updates import new_table, score_splits
+from mcstudy.stats.validation.updates import score_splits, table_room
 
 _NO_WEIGHTS = as_floats("weights", np.empty((1, 0)))
 
@@ -32,7 +32,7 @@ class RegressionScorer:
         totals = tally.split_totals, tally.split_sizes, tally.row_totals, tally.row_counts
         w = weights[0] if weights else _NO_WEIGHTS
         if not score_splits(
-            X, y, w, new_table(*X.shape[1:]), *rounds, start, first, (coef, tally.failed, *totals)
+            X, y, w, table_room(*X.shape[1:]), *rounds, start, first, (coef, tally.failed, *totals)
         ):
             return
         unsure = tally.failed[start : start + len(X), first : first + rounds.total]

@@ -11,7 +11,7 @@ from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats, row
 from mcstudy.stats.regression.core import fit_into, workspace
-from mcstudy.stats.regression.panels import clear, new_panel
+from mcstudy.stats.regression.panels import to_cache_line
 from mcstudy.stats.regression.status import OK
 from mcstudy.stats.resampling.draws import Indices
 from mcstudy.stats.resampling.refits import SMALLEST_PIVOT, refit
@@ -19,7 +19,6 @@ from mcstudy.stats.resampling.sample import Codes
 from mcstudy.stats.resampling.whitening import fill_maps
 
 _ROWS_AT_ONCE = 64  # few enough to stay in the cache while each tile of the Gram matrix passes over them
-_WORTH_LARGE_PAGES = 50_000
 
 
 class _Fit(NamedTuple):
@@ -34,10 +33,9 @@ class _Fit(NamedTuple):
     in_basis: Floats  # 1 for q, and 0 after it
 
 
-def new_table(n: int, p: int) -> Floats:
-    """A large one comes from NumPy, which gives it large pages: its rows are visited at random."""
-    shape = (p // LANES + 1, n, LANES)
-    return aligned_zeros(shape) if n > _WORTH_LARGE_PAGES else new_panel(shape[0] * n, LANES).reshape(shape)
+def table_room(n: int, p: int) -> Floats:
+    """From NumPy, which gives a large array large pages: the table's rows are visited at random."""
+    return np.empty(((p // LANES + 1) * n + 1) * LANES)
 
 
 @kernel
@@ -45,7 +43,7 @@ def score_splits(
     X: Floats,
     y: Floats,
     w: Floats,
-    table: Floats,
+    room: Floats,
     order: Indices,
     bounds: Codes,
     row_by_row: bool,
@@ -57,9 +55,13 @@ def score_splits(
 
     Returns whether any split failed in a data set that could be fitted.
     """
-    (count, n, p), splits, width = X.shape, order.shape[1] * bounds.shape[2], len(table) * LANES
-    space, residuals, memory = workspace(n, p), np.empty(n), new_panel(4 * width + 4, width)
-    clear(memory)
+    (count, n, p), splits, width = (
+        X.shape,
+        order.shape[1] * bounds.shape[2],
+        (X.shape[2] // LANES + 1) * LANES,
+    )
+    table = room[to_cache_line(room) :][: n * width].reshape(width // LANES, n, LANES)
+    space, residuals, memory = workspace(n, p), np.empty(n), aligned_zeros((4 * width + 4, width))
     whole, gram = memory[:width], memory[width : 2 * width]
     inverse, moves, coef = memory[2 * width : 3 * width], memory[3 * width : 4 * width], memory[-1]
     sums, steps = np.zeros((1, LANES, (p + 1) * (p + 2) // 2 + LANES)), np.empty((1, p, LANES))

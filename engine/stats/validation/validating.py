@@ -175,12 +175,19 @@ def _record_type(*fields: tuple[str, tuple[int, ...]]) -> np.dtype[Any]:
 def _result(tally: Tally, leading: tuple[int, ...], labels: tuple[str, ...] | None) -> CrossValidation:
     kind = _record_type(*[(name, each.shape[2:]) for name, each in tally.outputs.items()])
     if len(tally.outputs) == 1:  # it needs no copy
-        outputs: NDArray[Any] = np.ndarray(tally.failed.shape, kind, *tally.outputs.values())
+        outputs: NDArray[Any] = np.ndarray(tally.failed.shape, kind, next(iter(tally.outputs.values())))
     else:
         outputs = np.empty(tally.failed.shape, kind)
         for name, each in tally.outputs.items():
             outputs[name] = each
-    arrays = tally.failed, tally.split_sizes, tally.split_totals, tally.row_totals, tally.row_counts, outputs
+    arrays: Any = (
+        tally.failed,
+        tally.split_sizes,
+        tally.split_totals,
+        tally.row_totals,
+        tally.row_counts,
+        outputs,
+    )
     failed, sizes, totals, *rest = [
         each.reshape(leading + each.shape[1:]) if leading else each[0] for each in arrays
     ]
