@@ -68,6 +68,27 @@ def as_block(**arguments: tuple[Any, int]) -> tuple[tuple[int, ...], list[Floats
     return leading, arrays
 
 
+def check_alignment(X: Any, **vectors: Any) -> None:
+    """Rows are paired by position, which pandas objects in different orders would make wrong."""
+    if type(X) is np.ndarray or not hasattr(X, "iloc"):
+        return
+    for name, vector in vectors.items():
+        if hasattr(vector, "iloc") and len(X) == len(vector) and not X.index.equals(vector.index):
+            raise ValueError(
+                f"{name} has a different index from the values it is paired with; align them, or pass arrays"
+            )
+
+
+def check_vector(name: str, value: Any) -> None:
+    """A table or a column would pass for a block, with a data set in each of its rows."""
+    shape = getattr(value, "shape", ())
+    if len(shape) == 2 and (hasattr(value, "columns") or shape[0] > 1 == shape[1]):
+        raise ValueError(
+            f"{name} has shape {shape}, but observations go along the last axis: pass one flat column, "
+            "or an array with a data set in each row"
+        )
+
+
 @inline
 def row(block: Any, index: int) -> Any:
     """Data set `index` of an array from `as_block`."""

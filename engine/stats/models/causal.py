@@ -21,6 +21,16 @@ _FOR_NOISES = {"rng", "size"}
 _LEAST_BATCHES, _LARGEST_BATCH = 200, 16_000
 
 
+class _Counting(np.ndarray):
+    """Binary variables add as numbers, as in a structural equation; NumPy would take `a + m` for an OR."""
+
+    def __add__(self, other: Any) -> Any:
+        return np.add(self.astype(int) if self.dtype == bool else self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return np.subtract(self.astype(int) if self.dtype == bool else self, other)
+
+
 @dataclass(frozen=True)
 class _Wired:
     """A function that gets what it names."""
@@ -42,9 +52,11 @@ class _Wired:
         for name in self.names:
             if name not in known and name not in self.optional:
                 raise unknown("noise, variable or given parameter", name, known, self.label)
-        value = np.asarray(
-            self.function(**{name: known[name] for name in self.names if name in known})
-        ).view()
+        given = {name: known[name] for name in self.names if name in known}
+        binary = [name for name, each in given.items() if isinstance(each, np.ndarray) and each.dtype == bool]
+        if len(binary) > 1:
+            given |= {name: given[name].view(_Counting) for name in binary}
+        value = np.asarray(self.function(**given)).view()
         value.setflags(write=False)  # `u += w` in an equation would change the noise of every other world
         return value
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcstudy.stats.arrays import Floats, as_block, as_floats, require
+from mcstudy.stats.arrays import Floats, as_block, as_floats, check_alignment, check_vector, require
 
 # The `status` of a result.
 OK, BAD_VALUES, TOO_FEW_POINTS, COARSE_GRID, MISPLACED_KNOTS = range(5)
@@ -60,6 +60,12 @@ class Sample:
 
 def as_sample(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Sample:
     xs, ys = as_floats("x", x), as_floats("y", y)
+    if type(x) is not np.ndarray or weights is not None:
+        check_alignment(x, y=y, weights=weights)
+        check_alignment(y, weights=weights)
+    if xs.ndim + ys.ndim > 2:
+        check_vector("x", x)
+        check_vector("y", y)
     if weights is not None:
         leading, (xs, ys, ws) = as_block(x=(xs, 1), y=(ys, 1), weights=(weights, 1))
     elif xs.ndim == 1 == ys.ndim and len(xs) == len(ys) > 0:  # nothing to broadcast, which saves microseconds

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, splat, store
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, require, row
+from mcstudy.stats.arrays import Floats, as_floats, check_alignment, require, row
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample
 from mcstudy.stats.smoothing.scans import count_below, is_valid, weight_of
 
@@ -55,6 +55,7 @@ def stratum_means(
     >>> stratum_means([0, 1, 1, 2], [5, 1, 2, 7]).mean
     array([5. , 1.5, 7. ])
     """
+    check_alignment(x, y=y, weights=weights)
     values = np.asarray(x)
     is_text = values.dtype.kind in "USO" and any(isinstance(value, (str, bytes)) for value in values.flat)
     if is_text and values.dtype.kind == "O":

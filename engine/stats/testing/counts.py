@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, as_floats, require, row_index
+from mcstudy.stats.arrays import Floats, as_block, as_floats, check_alignment, require, row_index
 from mcstudy.stats.testing.status import BAD_VALUES, OK, TOO_FEW
 
 # An expected count of exactly 5 can round to just under it.
@@ -42,6 +42,7 @@ def chi_square_fit(observed: ArrayLike, p: ArrayLike | None = None, *, estimated
         leading, (counts,) = as_block(observed=(observed, 1))
         chances = _equal_chances(counts.shape[1])
     else:
+        check_alignment(observed, p=p)
         leading, (counts, chances) = as_block(observed=(observed, 1), p=(p, 1))
     if counts.shape[1] != chances.shape[1]:
         raise ValueError(f"observed has {counts.shape[1]} categories, but p has {chances.shape[1]}")

@@ -8,7 +8,15 @@ import numpy as np
 
 from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, as_floats, require, row_index
+from mcstudy.stats.arrays import (
+    Floats,
+    as_block,
+    as_floats,
+    check_alignment,
+    check_vector,
+    require,
+    row_index,
+)
 from mcstudy.stats.testing.status import BAD_VALUES, CONSTANT, OK, TOO_FEW
 
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -96,6 +104,7 @@ def _moment_table(x: Floats, group: Floats = _EVERYONE, member: float = 1.0) -> 
 
 def summarized(x: Any, y: Any, group: Any, paired: bool = False) -> tuple[tuple[int, ...], list[Floats]]:
     """The leading shape, and a table of moments for each sample."""
+    check_vector("x", x)
     if y is None and group is None and not paired:
         leading, samples = as_block(x=(x, 1))
         return leading, [_moment_table(samples[0])]
@@ -104,6 +113,9 @@ def summarized(x: Any, y: Any, group: Any, paired: bool = False) -> tuple[tuple[
     if group is None and y is None:
         raise ValueError("a paired test needs y")
     name, other = ("y", y) if group is None else ("group", group)
+    check_vector(name, other)
+    if paired or group is not None:
+        check_alignment(x, **{name: other})
     leading, (first, second) = as_block(**{"x": (x, 1), name: (other, 1)})
     if group is None and not paired:
         return leading, [_moment_table(first), _moment_table(second)]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.jit import leaf
-from mcstudy.stats.arrays import Floats, as_block, require, row_index
+from mcstudy.stats.arrays import Floats, as_block, check_alignment, require, row_index
 
 
 def count_table(x: ArrayLike, y: ArrayLike | None = None, *, levels: Sequence[Any] | None = None) -> Floats:
@@ -22,6 +22,7 @@ def count_table(x: ArrayLike, y: ArrayLike | None = None, *, levels: Sequence[An
     array([[1., 1.],
            [0., 1.]])
     """
+    check_alignment(x, y=y)
     given = {"x": x} if y is None else {"x": x, "y": y}
     lists = [None] * len(given) if levels is None else [levels] if y is None else levels
     if len(lists) != len(given):

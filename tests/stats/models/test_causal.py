@@ -101,3 +101,17 @@ def test_the_standard_error_allows_for_dependent_units():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_binary_variables_add_as_numbers():
+    model = CausalModel(
+        noises={"u": lambda rng, size: rng.normal(size=size)},
+        equations={
+            "a": lambda u: u > 1,
+            "m": lambda u: u > 0,
+            "y": lambda a, m: a + m,
+            "both": lambda a, m: ~a & m,
+        },
+    )
+    assert model.truth("y", 1, do={"a": 1}, versus={"a": 0}, draws=1000).value == 1
+    assert model.sample(100, rng=1)["both"].dtype == bool
