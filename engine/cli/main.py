@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
+from mcstudy.cli.interrupts import raise_on_signals
 from mcstudy.errors import IncompleteWarning, StudyError, printable, unknown
 
 _RUN_HELP = """\
@@ -126,22 +127,18 @@ def _dispatch(arguments: Sequence[str]) -> int:
     return import_module(f"mcstudy.cli.{_MODULES.get(arguments[0], arguments[0])}").main(options) or 0
 
 
-def _terminated(*_: Any) -> NoReturn:
-    raise KeyboardInterrupt(signal.SIGTERM)
-
-
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"warning: {printable(str(message))}", file=sys.stderr)
 
 
 def script() -> int:
+    raise_on_signals()
     code = main()
     gc.freeze()  # spares the exit a last collection over all that was imported
     return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    signal.signal(signal.SIGTERM, _terminated)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a label's letters
     try:

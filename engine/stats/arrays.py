@@ -74,9 +74,7 @@ def check_alignment(X: Any, **vectors: Any) -> None:
         return
     for name, vector in vectors.items():
         if hasattr(vector, "iloc") and len(X) == len(vector) and not X.index.equals(vector.index):
-            raise ValueError(
-                f"{name} has a different index from the values it is paired with; align them, or pass arrays"
-            )
+            raise ValueError(f"{name} has a different index from its partner; align them, or pass arrays")
 
 
 def check_vector(name: str, value: Any) -> None:
