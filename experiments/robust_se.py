@@ -37,30 +37,35 @@ def truth() -> float:
     return 0.0
 
 
-def effect(design: Any, data: Any, cov: str) -> dict[str, Any]:
-    fit = wls(design, data["y"], cov=cov)
-    return {"estimate": fit.coef[:, 1], "se": fit.se[:, 1], "df": len(design) - 2}
+@study.step(vectorized=True)
+def fit(data: Any, design: Any) -> Any:
+    """The one least-squares fit that all methods share."""
+    return wls(design, data["y"])
+
+
+def effect(fit: Any) -> dict[str, Any]:
+    return {"estimate": fit.coef[:, 1], "se": fit.se[:, 1], "df": fit.df}
 
 
 @study.method(vectorized=True)
-def classical(data: Any, design: Any) -> dict[str, Any]:
+def classical(fit: Any) -> dict[str, Any]:
     """Assumes one variance."""
-    return effect(design, data, "classical")
+    return effect(fit)
 
 
 @study.method(vectorized=True)
-def hc1(data: Any, design: Any) -> dict[str, Any]:
+def hc1(fit: Any) -> dict[str, Any]:
     """Squared residuals, times n / (n − 2)."""
-    return effect(design, data, "HC1")
+    return effect(fit.robust("HC1"))
 
 
 @study.method(vectorized=True)
-def hc2(data: Any, design: Any) -> dict[str, Any]:
+def hc2(fit: Any) -> dict[str, Any]:
     """Squared residuals over 1 − leverage."""
-    return effect(design, data, "HC2")
+    return effect(fit.robust("HC2"))
 
 
 @study.method(vectorized=True)
-def hc3(data: Any, design: Any) -> dict[str, Any]:
+def hc3(fit: Any) -> dict[str, Any]:
     """Squared residuals over (1 − leverage)²."""
-    return effect(design, data, "HC3")
+    return effect(fit.robust("HC3"))

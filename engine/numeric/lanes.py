@@ -124,6 +124,24 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _lanes(a, b, then, otherwise), emit
 
 
+@intrinsic
+def transpose(_: Any, rows: Any) -> Any:
+    """A tuple of eight values, with lane j of value i moved to lane i of value j."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vectors, mask = cgutils.unpack_tuple(builder, args[0]), ir.VectorType(ir.IntType(32), LANES)
+        for bit in (1, 2, 4):
+            low = mask([LANES + j - bit if j & bit else j for j in range(LANES)])
+            high = mask([LANES + j if j & bit else j + bit for j in range(LANES)])
+            vectors = [
+                builder.shuffle_vector(vectors[i & ~bit], vectors[i | bit], high if i & bit else low)
+                for i in range(LANES)
+            ]
+        return context.make_tuple(builder, rows, vectors)
+
+    return (rows(rows), emit) if rows == types.UniTuple(_lanes, LANES) else None
+
+
 def _define(instruction: str, *operators: Callable[[Any, Any], Any]) -> None:
     def result_type(a: Any, b: Any) -> Any:
         return _lanes if {a, b} in ({_lanes}, {_lanes, types.float64}) else None

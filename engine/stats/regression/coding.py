@@ -55,7 +55,7 @@ def incomplete_rows(variables: dict[str, Variable], allowed: bool) -> NDArray[np
             if gap.any() and (not allowed if incomplete.ndim == 1 else isinstance(variables[name], Factor)):
                 raise ValueError(
                     f"{name} is missing in {gap.sum()} of {len(gap)} rows, first at position {gap.argmax()}; "
-                    "missing='drop' leaves such rows out of a fit to one data set"
+                    "remove such rows, or fit one data set with missing='drop' where that is an option"
                 )
     return incomplete
 
@@ -78,6 +78,11 @@ class Coding:
 
     def matrix(self, table: Any) -> Floats:
         """The design matrix for new rows."""
+        if pooled := [factor.text for factor in self.model.factors if factor.pools]:
+            raise ValueError(
+                f"{pooled[0]} depends on the whole data set, so it would mean something else for new rows; "
+                "use center() or scale(), or make it a column of the table"
+            )
         variables = read_variables(table, self.model.predictors)
         if not variables:
             return self.encode({}, np.shape(table[column_names(table)[0]])[-1:])
@@ -89,7 +94,8 @@ class Coding:
     def evaluate(self, expression: Expression, variables: dict[str, Variable], shape: tuple[int, ...]) -> Any:
         """A factor, or `Columns`."""
         name = expression.text
-        if expression.learns and any(getattr(variables[c], "ndim", 1) > 1 for c in expression.columns):
+        in_block = any(getattr(variables[c], "ndim", 1) > 1 for c in expression.columns)
+        if in_block and (expression.learns or expression.pools):
             raise ValueError(f"{name} depends on the whole data set, so it cannot be used on a block")
         value = expression.evaluate(variables, self._states.setdefault(name, {}))
         if expression.code and not isinstance(value, Factor):

@@ -14,6 +14,7 @@ from numba.extending import register_jitable
 from mcstudy.numeric.jit import kernel, leaf_reduction, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros, splat, store
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression import fits
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,
     add_gram,
@@ -26,13 +27,21 @@ from mcstudy.stats.regression.panels import (
     read_only,
     to_cache_line,
 )
+from mcstudy.stats.regression.stacked import fit_stacked
+from mcstudy.stats.regression.stacks import worth_stacking
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
-from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
+from mcstudy.stats.regression.triangular import (
+    GRAM_TOLERANCE,
+    LARGEST,
+    MAX_INFLATION,
+    MIN_SPREAD,
+    SMALLEST,
+    cholesky,
+    invert_lower,
+)
 
 ALIAS_TOLERANCE = 1e-7  # R's: the share of a column's norm that earlier columns must leave
 ROUNDING_TOLERANCE = 1e-14  # the same for the norm before centring, which sets the data's own rounding
-_MAX_INFLATION = 1e3  # the Gram matrix's relative error is about 1e-16 times the variance inflation
-_SMALLEST, _LARGEST = 1e-280, 1e280  # for sums of squares
 
 
 class Workspace(NamedTuple):
@@ -83,10 +92,17 @@ def workspace_in(memory: Floats, n: int, p: int) -> Workspace:
 def least_squares(X: Floats, y: Floats, w: Floats) -> tuple[Floats, Floats, Floats, Solution]:
     """Coefficients, classical standard errors, residuals and the `Solution`. An empty `w` means 1."""
     n, p = X.shape
-    coef, se, residuals, space = np.empty(p), np.empty(p), np.empty(n), workspace(n, p)
-    solution = fit_into(
-        read_only(np.ascontiguousarray(X)), read_only(y), read_only(w), space, coef, residuals
-    )
+    design, response = read_only(np.ascontiguousarray(X)), read_only(np.ascontiguousarray(y))
+    weights, coef, se, residuals = read_only(np.ascontiguousarray(w)), np.empty(p), np.empty(p), np.empty(n)
+    if p and worth_stacking(n, p):  # as `wls` does, so that the two agree to the last digit
+        data = (design.reshape(1, n, p), response.reshape(1, n), weights.reshape(1, len(w)))
+        results = (coef.reshape(1, p), se.reshape(1, p), np.empty((1, n)), residuals.reshape(1, n))
+        totals, basis = np.empty((1, fits.TOTALS)), np.empty((1, fits.INVERSE + p, p))
+        if not len(fit_stacked(plain_int(0), plain_int(1), *data, *results, totals, basis)):
+            used, intercept = int(totals[0, fits.N]), int(totals[0, fits.INTERCEPT])
+            return coef, se, residuals, Solution(OK, used, p, intercept, totals[0, fits.DEVIANCE])
+    space = workspace(n, p)
+    solution = fit_into(design, response, weights, space, coef, residuals)
     variance = solution.rss / (solution.n - solution.rank) if solution.n > solution.rank else np.nan
     standard_errors(space.inverse, space.centre, solution.intercept, variance, coef, se)
     return coef, se, residuals, solution
@@ -255,17 +271,17 @@ def factor_if_accurate(gram: Floats, intercept: int, centre: Floats, inverse: Fl
     """Turn the Gram matrix of [Z y] into L and fill M. False if it is too ill-conditioned for that."""
     p = len(inverse)
     for j in range(p + 1):
-        if not (_SMALLEST < gram[j, j] < _LARGEST):
+        if not (SMALLEST < gram[j, j] < LARGEST):
             return False
     cholesky(gram, p + 1, GRAM_TOLERANCE)
     invert_lower(gram, p, inverse)
-    rounding = 1e-11 * gram[intercept, intercept] if intercept >= 0 else 0.0
+    rounding = MIN_SPREAD * gram[intercept, intercept] if intercept >= 0 else 0.0
     for j in range(p):
         norm = precision = 0.0
         for k in range(p):
             norm += gram[j, k] * gram[j, k]
             precision += inverse[k, j] * inverse[k, j]
-        if not (gram[j, j] > rounding * abs(centre[j]) and norm * precision < _MAX_INFLATION):
+        if not (gram[j, j] > rounding * abs(centre[j]) and norm * precision < MAX_INFLATION):
             return False
     return True
 
@@ -321,7 +337,7 @@ def _orthogonalize(
         for i in range(n):
             columns[j, i] = value = (columns[j, i] - shift) * weights[i]
             norm, nonzero = norm + value * value, nonzero + (value != 0)
-        if nonzero and not 1e-20 * _SMALLEST < norm < _LARGEST:
+        if nonzero and not 1e-20 * SMALLEST < norm < LARGEST:
             return OUT_OF_RANGE, 0
         left = norm
         raw_norms[j] = rounding = norm + weight * shift * shift

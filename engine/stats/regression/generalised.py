@@ -215,8 +215,12 @@ class GLMFit(Fit):
         """The expected information for `coef`."""
         return self._gram() / self._totals[..., fits.DISPERSION, None, None]
 
-    def predict(self, X: Any, scale: str = "response", offset: Any = None) -> Floats:
-        """The mean at new rows, or with `scale="link"` the linear predictor."""
+    def predict(self, X: Any = None, scale: str = "response", offset: Any = None) -> Floats:
+        """The mean at new rows or the fit's own, or with `scale="link"` the linear predictor."""
+        if X is None:
+            if offset is not None:
+                raise ValueError("a new offset needs the rows X that go with it")
+            return self._on_scale(self.linear_predictor.copy(), scale)
         eta = self._linear(self._new_rows(X))
         return self._on_scale(eta + self._new_offset(X, offset, eta), scale)
 

@@ -1,20 +1,22 @@
 """Weighted least squares."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mcstudy.numeric.jit import leaf_reduction, merged
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, one_of, require, row_index
+from mcstudy.stats.arrays import Floats, as_block, one_of, require, row_index
 from mcstudy.stats.regression import fits
 from mcstudy.stats.regression.core import Workspace, fit_into, standard_errors, workspace_in, workspace_size
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
 from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
 from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
+from mcstudy.stats.regression.stacked import fit_stacked
+from mcstudy.stats.regression.stacks import Rows, worth_stacking
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 
 
@@ -40,8 +42,13 @@ def wls(
     problem = read_problem(X, y, missing, weights=weights, cluster=cluster)
     X, y, w, arrays = problem.X, problem.y, problem.vectors.get("weights", ABSENT), result_arrays(problem)
     rows, (_, n, p) = len(arrays[0]), X.shape
-    size, cost = workspace_size(n, p), 300 + n * p * (0.5 + 0.02 * p)
-    in_threads(lambda start, stop: _fit_rows(start, stop, X, y, w, *arrays, np.empty(size)), rows, cost)
+
+    def work(start: int, stop: int) -> None:
+        left = fit_stacked(start, stop, X, y, w, *arrays) if worth_stacking(n, p) else np.arange(start, stop)
+        if len(left):
+            _fit_rows(left, X, y, w, *arrays, np.empty(workspace_size(n, p)))
+
+    in_threads(work, rows, 50 + n * p * (0.5 + 0.02 * p))
     return WLSFit(*result_fields(problem, cov, *arrays))
 
 
@@ -74,10 +81,10 @@ def result_fields(problem: Problem, cov: str, *arrays: Floats) -> tuple[Any, ...
 
 
 @leaf_reduction
-def _fit_rows(start: int, stop: int, X: Floats, y: Floats, w: Floats, *arrays: Floats) -> None:
+def _fit_rows(rows: Rows, X: Floats, y: Floats, w: Floats, *arrays: Floats) -> None:
     coef, se, fitted, residuals, totals, basis, memory = arrays
     space = workspace_in(memory, X.shape[1], X.shape[2])
-    for r in range(start, stop):
+    for r in rows:
         design, response, weights = X[row_index(X, r)], y[row_index(y, r)], w[row_index(w, r)]
         fill_result(
             design, response, weights, space, coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r]
@@ -124,6 +131,12 @@ def explained_ss(factor: Floats, intercept: int) -> float:
         part = factor[p, k] - (along / norm * factor[intercept, k] if k <= intercept else 0.0)
         total += part * part
     return total
+
+
+def _if_shared(array: Floats, axes: int) -> Floats:
+    """One data set's part of `array`, if its leading axes only repeat that; else all of it."""
+    leading = array.ndim - axes
+    return array if any(array.strides[:leading]) or not array.size else array[(0,) * leading]
 
 
 def log_weight(w: Floats | None) -> Any:
@@ -215,9 +228,29 @@ class WLSFit(Fit):
         information[..., p, p] = self.n / 2
         return information
 
-    def predict(self, X: Any) -> Floats:
-        """The fitted mean at new rows (..., m, p), or at a new table's rows after a formula."""
-        return self._linear(self._new_rows(X))
+    def robust(self, cov: str) -> "WLSFit":
+        """This classical fit with the covariance "HC0" to "HC3", without fitting again."""
+        one_of("cov", cov, ("HC0", "HC1", "HC2", "HC3"))
+        if self.cov != "classical":
+            raise ValueError(f"robust needs a fit with the classical covariance, not {self.cov}")
+        leading, p = self.coef.shape[:-1], self.coef.shape[-1]
+        w = ABSENT[0] if self._weights is None else _if_shared(self._weights, 1)
+        _, (X, w) = as_block(X=(_if_shared(self._design, 2), 2), w=(w, 1))
+        residuals, basis = (
+            np.require(array, requirements="CW").reshape(-1, *array.shape[len(leading) :])
+            for array in (self.residuals, self._basis)
+        )
+        coef, totals = self.coef.reshape(-1, p).copy(), self._totals.reshape(-1, fits.TOTALS).copy()
+        se, problem = np.empty_like(coef), Problem(leading, X, ABSENT, {}, None, None, None)
+        roots = make_robust(cov, X, w, ABSENT, residuals, basis, coef, se, totals)
+        if not leading and totals[0, fits.STATUS]:
+            report(problem, totals[0, fits.STATUS])
+        shaped = problem.shaped
+        return replace(self, se=shaped(se), _totals=shaped(totals), _sandwich=shaped(roots), cov=cov)
+
+    def predict(self, X: Any = None) -> Floats:
+        """The fitted mean at new rows (..., m, p), a new table's rows after a formula, or the fit's own."""
+        return self.fitted.copy() if X is None else self._linear(self._new_rows(X))
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "confidence", weights: Any = None

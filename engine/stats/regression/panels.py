@@ -17,7 +17,7 @@ from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
 
 # Fits the cache beside its neighbours; a power of two would put all columns in the same cache sets.
-PANEL_ROWS = 520
+PANEL_ROWS = 1032
 
 # Wraps a constant: numba would compile a callee again for a literal argument.
 plain_int: Any = np.intp

@@ -13,6 +13,8 @@ from mcstudy.stats.regression.fits import CENTRE, DF, INTERCEPT, INVERSE, RANK, 
 from mcstudy.stats.regression.inputs import ABSENT
 from mcstudy.stats.regression.panels import clear, dot
 from mcstudy.stats.regression.sandwich import cluster_meat, leverage_into, row_meat, sandwich_root
+from mcstudy.stats.regression.stacked_sandwich import robust_stacked
+from mcstudy.stats.regression.stacks import Rows, worth_stacking
 from mcstudy.stats.regression.status import BAD_VALUES, FULL_LEVERAGE, NO_RESIDUAL_DF, OK, failed
 
 # The power of 1 - leverage that divides squared residuals, and whether a small-sample factor follows.
@@ -54,18 +56,23 @@ def make_robust(
     )
 
     def work(start: int, stop: int) -> None:
-        spare = (np.empty(workspace_size(n, p)), np.empty((labels + 1, p)), np.empty(labels + 1))
-        _robust_rows(start, stop, *arguments, *spare)
+        if worth_stacking(n, p) and not labels:
+            left = robust_stacked(start, stop, *_ROBUST[cov], X, w, residuals, basis, totals, se, roots)
+        else:
+            left = np.arange(start, stop)
+        if len(left):
+            spare = (np.empty(workspace_size(n, p)), np.empty((labels + 1, p)), np.empty(labels + 1))
+            _robust_rows(left, *arguments, *spare)
 
-    in_threads(work, rows, 200 + n * p * (0.5 + 0.03 * p))
+    in_threads(work, rows, 50 + n * p * (0.5 + 0.03 * p))
     return roots
 
 
 @leaf_reduction
-def _robust_rows(start: int, stop: int, power: int, corrected: bool, *arrays: Floats) -> None:
+def _robust_rows(rows: Rows, power: int, corrected: bool, *arrays: Floats) -> None:
     X, w, clusters, residuals, basis, coef, se, totals, roots, memory, scores, present = arrays
     space = workspace_in(memory, X.shape[1], X.shape[2])
-    for r in range(start, stop):
+    for r in rows:
         design, weights, labels = X[row_index(X, r)], w[row_index(w, r)], clusters[row_index(clusters, r)]
         centre, inverse, status = basis[r, CENTRE], basis[r, INVERSE:], totals[r, STATUS]
         used, rank, intercept = totals[r, N], totals[r, RANK], int(totals[r, INTERCEPT])

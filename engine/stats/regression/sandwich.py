@@ -25,6 +25,7 @@ from mcstudy.stats.regression.panels import (
 from mcstudy.stats.regression.triangular import cholesky
 
 FULL = 1 - 1e-10  # a leverage above this is 1 up to rounding
+MEAT_TOLERANCE = 1e-15
 
 
 @leaf_reduction
@@ -126,7 +127,7 @@ def cluster_meat(
 def sandwich_root(meat: Floats, inverse: Floats, scale: float, root: Floats) -> None:
     """Fill `root` so that root'root = scale² M' meat M, the covariance of the centred coefficients."""
     p = len(inverse)
-    cholesky(meat, p, 1e-15)
+    cholesky(meat, p, MEAT_TOLERANCE)
     clear(root)
     for i in range(p):
         for k in range(i + 1):

@@ -15,6 +15,9 @@ from mcstudy.stats.arrays import Floats
 
 # A Gram matrix holds squares, so rounding hides any part of a column below about 1e-7 of its norm.
 GRAM_TOLERANCE = 1e-13
+MAX_INFLATION = 1e3  # the Gram matrix's relative error is about 1e-16 times the variance inflation
+MIN_SPREAD = 1e-11  # times the total weight and the centre: below it, a column may be all rounding
+SMALLEST, LARGEST = 1e-280, 1e280  # for sums of squares
 
 
 @leaf

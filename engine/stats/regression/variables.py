@@ -19,6 +19,26 @@ _CONSTANTS = {
     name: TRANSFORMS[name] for name in ("np", "contr", "Treatment", "Sum", "Helmert", "Poly", "Diff")
 }
 _ELEMENTWISE = ("abs", "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos")
+# With NumPy's ufuncs, the functions and methods whose value for a row depends on that row alone.
+_BY_ROW = (
+    "where",
+    "clip",
+    "round",
+    "around",
+    "astype",
+    "select",
+    "digitize",
+    "isin",
+    "interp",
+    "sinc",
+    "nan_to_num",
+    "ones_like",
+    "zeros_like",
+    "asarray",
+    "array",
+    "float64",
+    "int64",
+)
 _HINTS = {"offset": "; pass offset= instead", "cbind": "; write 'successes ~ ...' and pass trials="}
 
 
@@ -104,13 +124,14 @@ class Expression(NamedTuple):
     columns: tuple[str, ...]
     code: CodeType | None = None
     learns: bool = False
+    pools: bool = False  # it mixes rows, as np.median does, and keeps no state
 
     def evaluate(self, variables: Mapping[str, Variable], state: dict[int, dict[str, Any]]) -> Any:
         """`state` is filled by a fit, so that a prediction is transformed in the same way."""
         if self.code is None:
             return variables[self.text]
         scope = {
-            "__builtins__": {},
+            "__builtins__": {"__import__": __import__},  # an array's methods import their code
             "_factor": variables.get,
             "_values": lambda name: _plain(variables[name]),
         }
@@ -138,7 +159,24 @@ def compile_expression(text: str) -> Expression:
     quoted = re.sub("`([^`]*)`", lambda match: f"Q({match[1]!r})", text)
     finder = _ColumnFinder()
     tree = ast.fix_missing_locations(finder.visit(ast.parse(quoted, mode="eval")))
-    return Expression(text, tuple(finder.columns), compile(tree, "<formula>", "eval"), finder.learns)
+    return Expression(
+        text, tuple(finder.columns), compile(tree, "<formula>", "eval"), finder.learns, _pools(tree)
+    )
+
+
+def _pools(node: ast.AST) -> bool:
+    """Whether a row's value may depend on other rows, in a tree from `_ColumnFinder`."""
+    if not any(getattr(part, "id", None) == "_values" for part in ast.walk(node)):
+        return False
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return _pools(node.args[0]) if node.args else False  # the rest are options, such as knots
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        function = getattr(np, node.func.attr, None)
+        if node.func.attr not in _BY_ROW and not (isinstance(function, np.ufunc) and not function.signature):
+            return True
+    elif isinstance(node, ast.Subscript) or isinstance(getattr(node, "op", None), ast.MatMult):
+        return True
+    return any(map(_pools, ast.iter_child_nodes(node)))
 
 
 class _ColumnFinder(ast.NodeTransformer):

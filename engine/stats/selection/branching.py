@@ -15,7 +15,7 @@ from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.panels import padded, plain_int
-from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
+from mcstudy.stats.regression.status import NO_RESIDUAL_DF, NOT_CONVERGED, OK
 from mcstudy.stats.selection.candidates import Integers
 from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N
 from mcstudy.stats.selection.updating import (
@@ -32,8 +32,11 @@ from mcstudy.stats.selection.updating import (
 
 
 @kernel
-def search_rows(start: int, stop: int, *arrays: Any) -> None:
-    """Fill entry [row, size, place] of `rss`, `ranks` and `selected` where a model beats it."""
+def search_rows(start: int, stop: int, budget: int, *arrays: Any) -> None:
+    """Fill entry [row, size, place] of `rss`, `ranks` and `selected` where a model beats it.
+
+    Stops at a row whose search takes more than `budget` steps, and gives it the status NOT_CONVERGED.
+    """
     vectors, limits, facts, starts, columns, margins, kept, rss, ranks, selected = arrays
     forced = np.empty(len(kept), np.bool_)
     for r in range(start, stop):
@@ -50,7 +53,11 @@ def search_rows(start: int, stop: int, *arrays: Any) -> None:
         own_limits, stack, sums = np.empty(size), np.empty((3, levels), np.intp), np.empty(levels)
         _triangulate(model, places, factors, scales[0], own_limits)
         found = (rss[r], ranks[r], selected[r])
-        _descend(factors, scales, own_limits, edges, order, margins, forced, n, rank, stack, sums, *found)
+        if not _descend(
+            budget, factors, scales, own_limits, edges, order, margins, forced, n, rank, stack, sums, *found
+        ):
+            facts[r, STATUS] = NOT_CONVERGED
+            return
 
 
 @merged
@@ -90,6 +97,7 @@ def _triangulate(model: Model, places: Integers, factor: Floats, scales: Floats,
 
 @leaf
 def _descend(
+    budget: int,
     factors: Floats,
     scales: Floats,
     limits: Floats,
@@ -104,17 +112,23 @@ def _descend(
     rss: Floats,
     ranks: Integers,
     selected: NDArray[np.bool_],
-) -> None:
-    """At level k, k terms are included. It reads the factor `source[k]`, and may overwrite only factor k."""
+) -> bool:
+    """At level k, k terms are included. It reads the factor `source[k]`, and may overwrite only factor k.
+
+    Returns whether it finished within `budget` steps, each about as long as one vector operation.
+    """
     (levels, size), terms, last = scales.shape, len(order), rss.shape[1] - 1
     position, source, rank_at, y, k = stack[0], stack[1], stack[2], size - 1, plain_int(0)
     position[0], source[0], rank_at[0] = 0, 0, rank
     sums[0] = _sum_from(factors, scales, k, k)
     slack, arriving = 1e-12 * sums[0], True  # sums that were reached by subtraction are this uncertain
-    while k >= 0:
+    while k >= 0 and budget > 0:
+        budget -= 8 + levels - k
         if arriving and rank_at[k] < n and sums[k] < rss[k, last] + slack:
             exact = max(_sum_from(factors, scales, source[k], edges[position[k]]), limits[y])
+            budget -= size
             if exact < rss[k, last]:
+                budget -= (last + len(margins)) * terms // 4
                 _insert(
                     exact, rank_at[k], order, position[:k], margins, forced, rss[k], ranks[k], selected[k]
                 )
@@ -125,6 +139,7 @@ def _descend(
         promising = rank_at[k] < n and max(scales[source[k], y], limits[y]) < wanted
         if promising and not arriving:
             _exclude(factors, scales, limits, source[k], k, edges[t - 1], edges[t])
+            budget -= (edges[t] - edges[t - 1]) * (size - edges[t]) * (4 + (size - edges[t]) // 16)
             source[k], position[k], promising = k, t, scales[k, y] < wanted
         if promising:
             position[k + 1], source[k + 1], rank_at[k + 1], sums[k + 1] = (
@@ -137,6 +152,7 @@ def _descend(
                 sums[k + 1] -= scales[source[k], j] * factors[source[k] * size + j, y] ** 2
                 rank_at[k + 1] += scales[source[k], j] > 0
         k, arriving = k + (1 if promising else -1), promising
+    return k < 0
 
 
 @leaf_inline

@@ -54,6 +54,7 @@ def _fit_rows(start: int, stop: int, X: Floats, y: Floats, w: Floats, *arrays: A
             for vector in (coef[r], se[r], fitted[r], residuals[r], totals[r], basis[r].reshape(-1)):
                 vector.fill(np.nan)
             totals[r, fits.STATUS], totals[r, fits.N], totals[r, fits.RANK] = statuses[r], 0, 0
+            totals[r, fits.INTERCEPT] = -1
             continue
         k = _list_columns(starts, columns, entry[r], included[r], places)
         design, small = memory[: n * k].reshape(n, k), memory[n * k : k * (n + k + 4)].reshape(k + 4, k)

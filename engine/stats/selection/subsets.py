@@ -18,7 +18,7 @@ from mcstudy.stats.regression.linear import (
     log_weight,
     normal_loglik,
 )
-from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
+from mcstudy.stats.regression.status import NO_RESIDUAL_DF, NOT_CONVERGED, OK
 from mcstudy.stats.selection.branching import search_rows
 from mcstudy.stats.selection.candidates import Candidates, Integers, candidates_of
 from mcstudy.stats.selection.chosen import SelectedFit, fit_chosen
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 MAX_TERMS = 40  # for a search of all sizes
 MAX_WORK = 2 * 10**12  # with more terms: the subsets up to `max_size`, times the squared number of columns
+MAX_STEPS = 3 * 10**10  # for one data set; how many a search needs depends on the data
 MAX_BEST = 1000
 
 
@@ -48,7 +49,8 @@ def best_subsets(
     """The `nbest` models of least residual sum of squares with 0, 1, ..., `max_size` terms.
 
     The intercept and the terms in `keep` are in every model and do not count in its size. The other
-    arguments are those of `stepwise`. More than 40 terms need a small `max_size`.
+    arguments are those of `stepwise`. More than 40 terms need a small `max_size`, and a search
+    that proves too long stops with an error.
     """
     problem = read_problem(X, y, missing, weights=weights)
     candidates, rows, (_, n, p) = candidates_of(problem, terms), math.prod(problem.leading), problem.X.shape
@@ -68,7 +70,14 @@ def best_subsets(
     )
     found, w = coordinates_of(problem), problem.vectors.get("weights", ABSENT)
     facts, arguments = found.facts, (*found, *candidates[1:], kept, rss, ranks, selected)
-    in_threads(lambda start, stop: search_rows(start, stop, *arguments), rows, 2000 * 1.2 ** min(free, 50))
+    in_threads(
+        lambda start, stop: search_rows(start, stop, MAX_STEPS, *arguments), rows, 2000 * 1.2 ** min(free, 50)
+    )
+    if (facts[:, STATUS] == NOT_CONVERGED).any():
+        raise ValueError(
+            "best_subsets gave up, because too many models fit about equally well to search them all; "
+            f"lower max_size (now {largest}) or nbest, name terms to keep, or use stepwise"
+        )
     if not problem.leading and facts[0, STATUS] == NO_RESIDUAL_DF:
         raise ValueError("the terms in every model leave no residual degrees of freedom")
     if not problem.leading and facts[0, STATUS]:

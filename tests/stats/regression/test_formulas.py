@@ -128,3 +128,20 @@ def test_the_printed_table():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("term", ["I(x > np.median(x))", "I(x - x.mean())", "np.cumsum(x)", "I(x / x[0])"])
+def test_a_term_that_mixes_rows_is_for_one_data_set(term):
+    x, y = np.random.default_rng(0).normal(size=(2, 2, 20))
+    fit = wls(f"y ~ {term}", {"x": x[0], "y": y[0]})
+    assert np.isfinite(fit.coef).all()
+    with pytest.raises(ValueError, match="cannot be used on a block"):
+        wls(f"y ~ {term}", {"x": x, "y": y})
+    with pytest.raises(ValueError, match="something else for new rows"):
+        fit.predict({"x": x[0, :2]})
+
+
+def test_numpy_functions_of_single_rows_serve_blocks_and_predictions():
+    x, y = np.random.default_rng(0).normal(size=(2, 2, 20))
+    fit = wls("y ~ np.maximum(x, 0) + np.where(x > 0, np.sqrt(2), 0)", {"x": x, "y": y})
+    assert_allclose(fit.predict({"x": x[:, :3]}), fit.predict()[:, :3])

@@ -112,3 +112,11 @@ def test_a_block_equals_its_rows_and_a_bad_row_fails_alone():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("leading", [(), (3,)])
+def test_a_search_past_its_budget_stops(leading, monkeypatch):
+    monkeypatch.setattr("mcstudy.stats.selection.subsets.MAX_STEPS", 2000)
+    assert np.isfinite(best_subsets(*data(leading=leading), max_size=1).rss).all()
+    with pytest.raises(ValueError, match=r"gave up.*lower max_size"):
+        best_subsets(*data(p=20, leading=leading))
