@@ -27,8 +27,7 @@ from mcstudy.stats.regression.panels import (
     read_only,
     to_cache_line,
 )
-from mcstudy.stats.regression.stacked import fit_stacked
-from mcstudy.stats.regression.stacks import worth_stacking
+from mcstudy.stats.regression.stacked import fit_alone
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
 from mcstudy.stats.regression.triangular import (
     GRAM_TOLERANCE,
@@ -94,13 +93,10 @@ def least_squares(X: Floats, y: Floats, w: Floats) -> tuple[Floats, Floats, Floa
     n, p = X.shape
     design, response = read_only(np.ascontiguousarray(X)), read_only(np.ascontiguousarray(y))
     weights, coef, se, residuals = read_only(np.ascontiguousarray(w)), np.empty(p), np.empty(p), np.empty(n)
-    if p and worth_stacking(n, p):  # as `wls` does, so that the two agree to the last digit
-        data = (design.reshape(1, n, p), response.reshape(1, n), weights.reshape(1, len(w)))
-        results = (coef.reshape(1, p), se.reshape(1, p), np.empty((1, n)), residuals.reshape(1, n))
-        totals, basis = np.empty((1, fits.TOTALS)), np.empty((1, fits.INVERSE + p, p))
-        if not len(fit_stacked(plain_int(0), plain_int(1), *data, *results, totals, basis)):
-            used, intercept = int(totals[0, fits.N]), int(totals[0, fits.INTERCEPT])
-            return coef, se, residuals, Solution(OK, used, p, intercept, totals[0, fits.DEVIANCE])
+    totals, basis = np.empty(fits.TOTALS), np.empty((fits.INVERSE + p, p))
+    if fit_alone(design, response, weights, coef, se, np.empty(n), residuals, totals, basis):
+        used, intercept = int(totals[fits.N]), int(totals[fits.INTERCEPT])
+        return coef, se, residuals, Solution(OK, used, p, intercept, totals[fits.DEVIANCE])
     space = workspace(n, p)
     solution = fit_into(design, response, weights, space, coef, residuals)
     variance = solution.rss / (solution.n - solution.rank) if solution.n > solution.rank else np.nan

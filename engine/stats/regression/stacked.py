@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, if_greater, load, root, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import fits
@@ -23,6 +23,7 @@ from mcstudy.stats.regression.stacks import (
     new_stack,
     note_unsound,
     scatter,
+    worth_stacking,
 )
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, LARGEST, MAX_INFLATION, MIN_SPREAD, SMALLEST
 
@@ -77,6 +78,38 @@ def fit_stacked(start: int, stop: int, X: Floats, y: Floats, w: Floats, *results
         store(verdict, (0,), sound * _in_range(load(gram, (p, p))))
         count = note_unsound(verdict, first, stop, left, count)
     return left[:count]
+
+
+@merged
+def fit_alone(
+    X: Floats,
+    y: Floats,
+    w: Floats,
+    coef: Floats,
+    se: Floats,
+    fitted: Floats,
+    residuals: Floats,
+    totals: Floats,
+    basis: Floats,
+) -> bool:
+    """Fit one data set here if `wls` would, so that the two agree to the last digit; else return False."""
+    n, p = X.shape
+    if not (p and worth_stacking(n, p)):
+        return False
+    left = fit_stacked(
+        plain_int(0),
+        plain_int(1),
+        X.reshape(1, n, p),
+        y.reshape(1, n),
+        w.reshape(1, len(w)),
+        coef.reshape(1, p),
+        se.reshape(1, p),
+        fitted.reshape(1, n),
+        residuals.reshape(1, n),
+        totals.reshape(1, fits.TOTALS),
+        basis.reshape(1, fits.INVERSE + p, p),
+    )
+    return not len(left)
 
 
 @leaf_inline

@@ -133,6 +133,7 @@ class Expression(NamedTuple):
         scope = {
             "__builtins__": {"__import__": __import__},  # an array's methods import their code
             "_factor": variables.get,
+            "_number": _number,
             "_values": lambda name: _plain(variables[name]),
         }
         if self.learns:
@@ -147,6 +148,11 @@ class Expression(NamedTuple):
 
 def _plain(variable: Variable) -> Any:
     return np.array(variable.levels)[variable.codes] if isinstance(variable, Factor) else variable
+
+
+def _number(value: Any) -> Any:
+    """NumPy adds booleans as a logical or; a formula counts them, as R does."""
+    return value.astype(float) if getattr(value, "dtype", None) == np.bool_ else value
 
 
 def _learn(
@@ -195,6 +201,12 @@ class _ColumnFinder(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         return node if getattr(node.value, "id", None) in _CONSTANTS else self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Sub):
+            node.left = ast.Call(ast.Name("_number", ast.Load()), [node.left], [])
+        return node
 
     def visit_BitXor(self, node: ast.BitXor) -> ast.AST:
         raise ValueError("inside a function, write a power as x**2, not x^2")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import leaf, leaf_reduction
+from mcstudy.numeric.jit import leaf, reduction
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.regression import fits
@@ -16,6 +16,7 @@ from mcstudy.stats.regression.core import workspace_in, workspace_size
 from mcstudy.stats.regression.inputs import ABSENT, Problem
 from mcstudy.stats.regression.linear import WLSFit, fill_result, result_arrays, result_fields
 from mcstudy.stats.regression.panels import clear, read_only
+from mcstudy.stats.regression.stacked import fit_alone
 from mcstudy.stats.regression.status import OK
 from mcstudy.stats.selection.candidates import Candidates, Integers
 
@@ -41,7 +42,7 @@ def fit_chosen(
     return *result_fields(problem, "classical", *arrays), candidates.labels, shaped(included), shaped(entry)
 
 
-@leaf_reduction
+@reduction
 def _fit_rows(start: int, stop: int, X: Floats, y: Floats, w: Floats, *arrays: Any) -> None:
     starts, columns, statuses, entry, included, coef, se, fitted, residuals, totals, basis, places, memory = (
         arrays
@@ -59,23 +60,24 @@ def _fit_rows(start: int, stop: int, X: Floats, y: Floats, w: Floats, *arrays: A
         k = _list_columns(starts, columns, entry[r], included[r], places)
         design, small = memory[: n * k].reshape(n, k), memory[n * k : k * (n + k + 4)].reshape(k + 4, k)
         _gather(X[row_index(X, r)], places, design)
-        space, response, weights = (
-            workspace_in(memory[k * (n + k + 4) :], n, k),
-            y[row_index(y, r)],
-            w[row_index(w, r)],
-        )
-        fill_result(
-            read_only(design),
-            response,
-            weights,
-            space,
-            small[-2],
-            small[-1],
-            fitted[r],
-            residuals[r],
-            totals[r],
-            small,
-        )
+        chosen, response, weights = read_only(design), y[row_index(y, r)], w[row_index(w, r)]
+        own_coef, own_se, own_basis = small[-2], small[-1], small[:-2]
+        if not fit_alone(
+            chosen, response, weights, own_coef, own_se, fitted[r], residuals[r], totals[r], own_basis
+        ):
+            space = workspace_in(memory[k * (n + k + 4) :], n, k)
+            fill_result(
+                chosen,
+                response,
+                weights,
+                space,
+                own_coef,
+                own_se,
+                fitted[r],
+                residuals[r],
+                totals[r],
+                own_basis,
+            )
         _scatter(small, places, coef[r], se[r], basis[r])
         if totals[r, fits.INTERCEPT] >= 0:
             totals[r, fits.INTERCEPT] = places[int(totals[r, fits.INTERCEPT])]

@@ -145,3 +145,9 @@ def test_numpy_functions_of_single_rows_serve_blocks_and_predictions():
     x, y = np.random.default_rng(0).normal(size=(2, 2, 20))
     fit = wls("y ~ np.maximum(x, 0) + np.where(x > 0, np.sqrt(2), 0)", {"x": x, "y": y})
     assert_allclose(fit.predict({"x": x[:, :3]}), fit.predict()[:, :3])
+
+
+def test_comparisons_add_as_numbers():
+    x, z, y = np.random.default_rng(0).normal(size=(3, 30))
+    fit = wls("y ~ I((x > 0) + (z > 0))", {"x": x, "z": z, "y": y})
+    assert_allclose(fit.coef, np.polyfit(1.0 * (x > 0) + (z > 0), y, 1)[::-1])

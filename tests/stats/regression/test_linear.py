@@ -66,7 +66,7 @@ def test_matches_r(case):
 
 
 @pytest.mark.parametrize(
-    ("n", "p"), [(3, 1), (8, 2), (9, 3), (33, 4), (64, 5), (521, 9), (1047, 14), (90, 37)]
+    ("n", "p"), [(3, 1), (8, 2), (9, 3), (33, 4), (64, 5), (521, 9), (1033, 9), (1047, 14), (90, 37)]
 )
 def test_every_covariance_equals_its_formula(n, p):
     X, y, w = data(n, p)
