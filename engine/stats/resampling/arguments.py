@@ -24,6 +24,7 @@ def read_statistic(
     source: Any = None,
     *,
     weights: Any = None,
+    clusters: Any = None,
     axis: int | None = None,
     vectorized: bool = False,
     regression: bool = False,
@@ -40,7 +41,7 @@ def read_statistic(
     if not callable(statistic) and is_regression(statistic):
         from mcstudy.stats.resampling.coefficients import Coefficients
 
-        block, problem = read_regression(data, statistic, weights, source)
+        block, problem = read_regression(data, statistic, weights, source, clusters)
         return block, Coefficients(problem.X.shape[2], problem.names)
     if weights is not None:
         raise ValueError("weights is for 'wls' or a formula; a function of your own gets them in data")
@@ -54,7 +55,7 @@ def read_statistic(
     else:
         block, tables = read_arguments(data, source, axis, as_arrays or vectorized or is_jitted(statistic))
         block = aligned(block, source, data)
-    return block, try_function(Function(statistic, tables, vectorized), block)
+    return block, try_function(Function(statistic, tables, vectorized, clusters), block)
 
 
 def is_formula(statistic: Any) -> bool:
@@ -73,22 +74,26 @@ def column_or_labels(data: Any, name: str, labels: Any) -> Any:
     return data[labels]
 
 
-def read_regression(data: Any, model: str, weights: Any, source: Any) -> tuple[Block, Problem]:
-    block, problem = regression_block(data, model, weights)
+def read_regression(
+    data: Any, model: str, weights: Any, source: Any, groups: Any = None
+) -> tuple[Block, Problem]:
+    block, problem = regression_block(data, model, weights, groups)
     require_regression(block)
     return aligned(block, source), problem
 
 
-def regression_block(data: Any, model: str, weights: Any) -> tuple[Block, Problem]:
-    """Without a look at the values."""
+def regression_block(data: Any, model: str, weights: Any, groups: Any) -> tuple[Block, Problem]:
+    """Without a look at the values. A formula's `.` leaves out the column that `groups` may name."""
     if is_formula(model):
         data = (model, data)
     if not (isinstance(data, tuple) and len(data) in (2, 3)):
         raise ValueError("a regression needs data=(X, y) or (X, y, weights), or a DataFrame and a formula")
     if len(data) == 3 and weights is not None:
         raise ValueError("weights are given twice, in data and by name")
-    problem = read_problem(data[0], data[1], "raise", weights=data[2] if len(data) == 3 else weights)
-    arrays = (problem.X, problem.y, *problem.vectors.values())
+    weights = data[2] if len(data) == 3 else weights
+    cluster = groups if "." in model and isinstance(groups, str) else None
+    problem = read_problem(data[0], data[1], "raise", weights=weights, cluster=cluster)
+    arrays = (problem.X, problem.y) if weights is None else (problem.X, problem.y, problem.vectors["weights"])
     return Block(problem.leading, arrays, len(arrays) == 3), problem
 
 

@@ -75,6 +75,7 @@ def bootstrap(
         statistic,
         source,
         weights=weights,
+        clusters=clusters,
         axis=axis,
         vectorized=vectorized,
         regression=name in REGRESSION_SCHEMES,

@@ -48,7 +48,9 @@ def jackknife(
 
     A unit's influence is (n − 1)(mean of `values` − its value), with n and the mean of its own stratum.
     """
-    block, chosen = read_statistic(data, statistic, weights=weights, axis=axis, vectorized=vectorized)
+    block, chosen = read_statistic(
+        data, statistic, weights=weights, clusters=clusters, axis=axis, vectorized=vectorized
+    )
     labels = column_or_labels(data, "strata", strata), column_or_labels(data, "clusters", clusters)
     count, parts = math.prod(block.leading), []
     evaluation.require_room("the number of data sets", count * block.n * chosen.size)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,20 +53,34 @@ class Statistic:
 
 
 class Function(Statistic):
-    """A user's function. `tables` holds the pandas arguments, whose arrays are then row positions."""
+    """A user's function. `tables` holds the pandas arguments, whose arrays are then row positions.
+
+    `cluster_column` names the first table's column of cluster labels.
+    """
 
     takes_any_data = True
 
-    def __init__(self, function: Callable[..., Any], tables: Sequence[Any], vectorized: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        tables: Sequence[Any],
+        vectorized: bool,
+        cluster_column: Any = None,
+    ) -> None:
         self.function, self.tables, self.vectorized = function, tables, vectorized
-        self.call = function if all(table is None for table in tables) else self._call_with_tables
+        self.cluster_column, self.unchecked = cluster_column, vectorized
+        self.call: Callable[..., Any] = (
+            function if all(table is None for table in tables) else self._call_with_tables
+        )
 
-    def _call_with_tables(self, *arrays: Any) -> Any:
-        """Rows are numbered afresh, as pandas would multiply the rows that share a label."""
+    def _call_with_tables(self, *arrays: Any, clusters: Any = None) -> Any:
+        """Repeated rows and clusters are numbered afresh, or pandas would multiply or merge them."""
         arguments = restore_tables(self.tables, arrays)
         for table, argument in zip(self.tables, arguments, strict=True):
             if table is not None:
                 argument.index = range(len(argument))
+        if clusters is not None and arguments[0][self.cluster_column].nunique() <= clusters.max():
+            arguments[0][self.cluster_column] = clusters
         return self.function(*arguments)
 
     def learn_shape(self, arrays: Sequence[Any]) -> Floats:
@@ -77,17 +93,34 @@ class Function(Statistic):
         return values
 
     def estimate(self, sample: Sample) -> Floats:
-        return self._evaluate([array.copy() for array in sample.arrays])
+        return self.direct(replace(sample, arrays=tuple(array.copy() for array in sample.arrays)))
 
     def direct(self, sample: Sample) -> Floats:
-        return self._evaluate(sample.arrays)
+        if self.unchecked and len(sample) > 1:
+            self._require_separate_resamples(sample.arrays)
+        if isinstance(self.cluster_column, str) and self.tables[0] is not None:
+            return self._evaluate(sample.arrays, partial(self.call, clusters=sample.clusters))
+        return self._evaluate(sample.arrays, self.call)
 
-    def _evaluate(self, arrays: Sequence[Any]) -> Floats:
+    def _require_separate_resamples(self, arrays: Sequence[Any]) -> None:
+        """A forgotten `axis` keeps the right shape, but changes a value with its neighbours."""
+        alone, again, among = (
+            self._evaluate([array[:count].copy() for array in arrays], self.call) for count in (1, 1, 8)
+        )
+        self.unchecked = bool((among == among[0]).all())
+        tolerance = 1e-4 * np.abs(among).max(axis=0) + 1e-12 * np.abs(among).max()
+        if np.array_equal(alone, again) and (np.abs(alone[0] - among[0]) > tolerance).any():
+            raise ValueError(
+                f"a vectorized statistic gave {alone[0]} for a resample alone, but {among[0]} among others; "
+                "does a mean, sum or sd lack its axis?"
+            )
+
+    def _evaluate(self, arrays: Sequence[Any], call: Callable[..., Any]) -> Floats:
         count = len(arrays[0])
         if self.vectorized:
-            values = self._stack(self.call(*arrays), count)
+            values = self._stack(call(*arrays), count)
         else:
-            results, call = [], self.call
+            results = []
             for arguments in zip(*arrays, strict=True):
                 try:
                     results.append(call(*arguments))

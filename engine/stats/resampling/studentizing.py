@@ -38,7 +38,11 @@ def with_standard_errors(
     if not how:
         return plain
     if callable(how):
-        like = (plain.tables, plain.vectorized) if isinstance(plain, Function) else ([], False)
+        like = (
+            (plain.tables, plain.vectorized, plain.cluster_column)
+            if isinstance(plain, Function)
+            else ([], False, None)
+        )
         function = try_function(Function(how, *like), block)
         if function.shape != plain.shape:
             raise ValueError(

@@ -105,7 +105,7 @@ def cross_validate(
         scheme, groups = "loo", arguments.column_or_labels(data, "folds", folds)
     repeats = count_of("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
     source = resolve(rng) if scheme in ("vfold", "split", "bootstrap") else None
-    given_block, scorer = _read_model(data, model, rng, weights, axis)
+    given_block, scorer = _read_model(data, model, rng, weights, axis, folds if labelled else clusters)
     block = arguments.aligned(given_block, rng, data if callable(model) else None)
     if labelled:
         block.codes("folds", groups)
@@ -146,7 +146,9 @@ def cross_validate(
     return result
 
 
-def _read_model(data: Any, model: Any, rng: Rng, weights: Any, axis: int | None) -> tuple[Block, Any]:
+def _read_model(
+    data: Any, model: Any, rng: Rng, weights: Any, axis: int | None, groups: Any
+) -> tuple[Block, Any]:
     if callable(model):
         arguments.check_options("model", "a function", (), weights=weights)
         block, tables = arguments.read_arguments(data, rng, axis, as_arrays=False)
@@ -154,7 +156,7 @@ def _read_model(data: Any, model: Any, rng: Rng, weights: Any, axis: int | None)
     if not (isinstance(model, str) and arguments.is_regression(model)):
         raise ValueError(f"model must be 'wls', a formula or a function of (train, test), not {model!r}")
     arguments.check_options("model", model, (), axis=axis)
-    block, problem = arguments.regression_block(data, model, weights)
+    block, problem = arguments.regression_block(data, model, weights, groups)
     # Rows of weight 0 keep their places, so that errors line up with the data.
     return Block(block.leading, block.arrays), RegressionScorer(problem.names)
 

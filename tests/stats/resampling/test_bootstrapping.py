@@ -9,7 +9,7 @@ import pytest
 from reference import FOLDER
 
 from mcstudy.random import BlockGenerator, inside_study
-from mcstudy.stats import bootstrap, wls
+from mcstudy.stats import bootstrap, cross_validate, jackknife, wls
 
 rng = np.random.default_rng(3)
 x, z = rng.exponential(size=41), rng.normal(size=41)
@@ -339,3 +339,39 @@ def test_bad_input_is_named(data, statistic, options, message):
 def test_a_study_must_pass_its_rng():
     with inside_study(), pytest.raises(ValueError, match="rng is required"):
         bootstrap(x, "mean")
+
+
+def clustered_table():
+    values = np.random.default_rng(4).normal(size=(2, 60))
+    return pd.DataFrame({"x": values[0], "y": values[1], "id": np.repeat(list("abcdefghijkl"), 5)})
+
+
+def test_a_dot_leaves_out_the_column_of_clusters_or_folds():
+    frame = clustered_table()
+    results = (
+        bootstrap(frame, "y ~ .", 9, 1, clusters="id"),
+        jackknife(frame, "y ~ .", clusters="id"),
+        cross_validate(frame, "y ~ .", folds="id"),
+        cross_validate(frame, "y ~ .", rng=1, folds=3, clusters="id"),
+    )
+    assert {result.labels for result in results} == {("Intercept", "x")}
+
+
+def test_a_cluster_drawn_twice_has_two_labels():
+    def total(frame):
+        return frame.groupby("id").y.sum().mean()
+
+    got, want = (
+        bootstrap(clustered_table(), function, 19, 1, clusters="id", studentize=spread)
+        for function, spread in (
+            (total, lambda frame: frame.id.nunique()),
+            (lambda frame: frame.y.sum() / 12, lambda frame: 12),
+        )
+    )
+    np.testing.assert_allclose(got.replicates, want.replicates)
+    np.testing.assert_array_equal(got.replicate_se, want.replicate_se)
+
+
+def test_a_vectorized_statistic_that_pools_resamples_is_refused():
+    with pytest.raises(ValueError, match="lack its axis"):
+        bootstrap(clustered_table().y.to_numpy(), lambda a: a.mean(-1) / a.std(), 99, 1, vectorized=True)
