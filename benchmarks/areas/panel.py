@@ -187,6 +187,13 @@ def epoch_ratio(name: str, case: Case) -> Ratio:
     return Ratio(f"panel network epoch, {name}", seconds(ours) / case.epochs, peers)
 
 
+def time_study() -> Iterator[Ratio]:
+    """First, since forking once JAX has started its threads may deadlock."""
+    ours = seconds_per_replication(["panel_net", "signal=1", "penalty=1", "methods=[network]"], 400)
+    peer = {"panelNNET's 69 epochs or more (stated)": 69 * PANELNNET_EPOCH}
+    yield Ratio("panel_net study, a replication with inference", ours, peer, 200)
+
+
 def time_example() -> Iterator[Ratio]:
     ratio = epoch_ratio("its example: n=680, 20-5-3 tanh", Case())
     yield ratio
@@ -238,9 +245,3 @@ def time_predict() -> Iterator[Ratio]:
         yield Ratio(
             f"panel network predict, n={case.n:,}", seconds(ours), {"NumPy, unchecked": seconds(by_hand)}
         )
-
-
-def time_study() -> Iterator[Ratio]:
-    ours = seconds_per_replication(["panel_net", "signal=1", "penalty=1", "methods=[network]"], 400)
-    peer = {"panelNNET's 69 epochs or more (stated)": 69 * PANELNNET_EPOCH}
-    yield Ratio("panel_net study, a replication with inference", ours, peer, 200)
