@@ -5,8 +5,8 @@ Each `time_*` generator in `benchmarks/areas/` checks that the answers agree, th
 
 import os
 import pkgutil
+import subprocess
 import sys
-from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -42,17 +42,30 @@ def cells(result: Ratio | Limit) -> list[str]:
     return [result.name, duration(result.ours), ", ".join(peers), ratio, f"{result.target:g}×", verdict]
 
 
-def results(chosen: list[str]) -> Iterator[Ratio | Limit]:
+def print_area(choice: str) -> None:
+    area, _, only = choice.partition(".")
+    title = area.replace("_", " ").capitalize()
+    print(
+        f"### {title}\n\n| Work | mcstudy | Peers, fastest first | Ratio | Target | |\n|---|---|---|---|---|---|"
+    )
+    for name, function in dict(vars(import_module(f"benchmarks.areas.{area}"))).items():
+        for result in function() if name.startswith("time_") and only in name else ():
+            print("|", " | ".join(cell.replace("|", "\\|") for cell in cells(result)), "|", flush=True)
+    print()
+
+
+def main(chosen: list[str]) -> int:
     areas = [module.name for module in pkgutil.iter_modules([str(Path(__file__).with_name("areas"))])]
-    for choice in chosen or areas:
-        area, _, only = choice.partition(".")
-        if area not in areas:
-            sys.exit(f"unknown area {area!r}; choose from {', '.join(areas)}")
-        for name, function in dict(vars(import_module(f"benchmarks.areas.{area}"))).items():
-            if name.startswith("time_") and only in name:
-                yield from function()
+    for choice in chosen:
+        if choice.partition(".")[0] not in areas:
+            sys.exit(f"unknown area {choice!r}; choose from {', '.join(areas)}")
+    if len(chosen) == 1:
+        print_area(chosen[0])
+        return 0
+    # A process for each, so that one peer's threads and heap do not disturb the next area.
+    return max(
+        [subprocess.run([sys.executable, "-m", "benchmarks", each]).returncode for each in chosen or areas]
+    )
 
 
-print("| Work | mcstudy | Peers, fastest first | Ratio | Target | |\n|---|---|---|---|---|---|")
-for result in results(sys.argv[1:]):
-    print("|", " | ".join(cells(result)), "|", flush=True)
+sys.exit(main(sys.argv[1:]))

@@ -79,7 +79,7 @@ def check_alignment(X: Any, **vectors: Any) -> None:
 
 def check_vector(name: str, value: Any) -> None:
     """A table or a column would pass for a block, with a data set in each of its rows."""
-    shape = getattr(value, "shape", ())
+    shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and (hasattr(value, "columns") or shape[0] > 1 == shape[1]):
         raise ValueError(
             f"{name} has shape {shape}, but observations go along the last axis: pass one flat column, "
