@@ -96,6 +96,21 @@ def time_wls_blocks() -> Iterator[Ratio]:
             )
 
 
+def time_shared_design() -> Iterator[Ratio]:
+    for rows, n, p in [(500, 30, 2), (200, 100, 10)]:
+        X, y = sample(n, p)[0], sample(n, p, rows)[1]
+
+        def by_hand(X: Any = X, y: Any = y) -> Any:
+            pull = np.linalg.solve(X.T @ X, X.T)
+            coef, scales = y @ pull.T, (pull / (1 - np.einsum("ij,ji->i", X, pull))).T ** 2
+            return coef, np.sqrt((y - coef @ X.T) ** 2 @ scales)
+
+        ours = partial(wls, X, y, cov="HC3")
+        assert_allclose([ours().coef, ours().se], by_hand(), rtol=1e-8)
+        name = f"wls, {rows} fits of one design with HC3 SEs, n={n}, p={p}"
+        yield Ratio(name, brief(ours), {"NumPy": brief(by_hand)})
+
+
 def time_awkward_wls() -> Iterator[Ratio]:
     X, y, w = sample(5000, 8)
     for name, design in [

@@ -237,7 +237,7 @@ class WLSFit(Fit):
         w = ABSENT[0] if self._weights is None else _if_shared(self._weights, 1)
         _, (X, w) = as_block(X=(_if_shared(self._design, 2), 2), w=(w, 1))
         residuals, basis = (
-            np.require(array, requirements="CW").reshape(-1, *array.shape[len(leading) :])
+            np.require(array, requirements=("C", "W")).reshape(-1, *array.shape[len(leading) :])
             for array in (self.residuals, self._basis)
         )
         coef, totals = self.coef.reshape(-1, p).copy(), self._totals.reshape(-1, fits.TOTALS).copy()

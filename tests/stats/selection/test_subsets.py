@@ -120,3 +120,12 @@ def test_a_search_past_its_budget_stops(leading, monkeypatch):
     assert np.isfinite(best_subsets(*data(leading=leading), max_size=1).rss).all()
     with pytest.raises(ValueError, match=r"gave up.*lower max_size"):
         best_subsets(*data(p=20, leading=leading))
+
+
+def test_a_selected_fit_takes_a_robust_covariance():
+    X, y = data(leading=(3,))
+    y[1, 0] = np.nan
+    best = best_subsets(X, y).best().robust("HC3")
+    assert np.isnan(best.se[1]).all()
+    for r in (0, 2):
+        assert_allclose(best.se[r, best.included[r]], wls(X[r][:, best.included[r]], y[r], cov="HC3").se)
