@@ -49,6 +49,7 @@ def robust_stacked(start: int, stop: int, power: int, corrected: bool, *arrays: 
     flat_basis = read_only(basis.reshape(len(basis), (fits.INVERSE + p) * p))
     flat_own_basis = own_basis.reshape(-1, LANES)
     flat_roots, flat_own_roots = roots.reshape(len(roots), p * p), own_roots.reshape(-1, LANES)
+    held = new_stack((fits.INVERSE + p, p))
     weights.fill(1.0)
     for first in range(start, stop, LANES):
         if first == start or len(X) > 1:
@@ -57,7 +58,8 @@ def robust_stacked(start: int, stop: int, power: int, corrected: bool, *arrays: 
         gather(read_only(residuals), first, stop, one, errors)
         gather(flat_basis, first, stop, one, flat_own_basis)
         gather(read_only(totals), first, stop, one, summary)
-        _rotate(design, centre, inverse, columns, pull)
+        if len(X) > 1 or _replace_if_changed(own_basis, held) or first == start:
+            _rotate(design, centre, inverse, columns, pull)
         sound = _weigh_errors(pull, weights, power, errors)
         fill_gram(columns, errors, plain_int(0), p, meat)
         factor_gram(meat, p, MEAT_TOLERANCE, factor)
@@ -78,6 +80,18 @@ def robust_stacked(start: int, stop: int, power: int, corrected: bool, *arrays: 
         store(verdict, (0,), if_greater(p, load(summary, (fits.RANK,)), 0.0, sound))
         count = note_unsound(verdict, first, stop, left, count)
     return left[:count]
+
+
+@leaf
+def _replace_if_changed(basis: Floats, held: Floats) -> bool:
+    """Fits of one design share its centre and M, unless the general kernel made one of them."""
+    changes = 0
+    for j in range(len(basis)):
+        for k in range(basis.shape[1] if j != fits.CENTRED_COEF else 0):
+            for lane in range(LANES):
+                changes += basis[j, k, lane] != held[j, k, lane]
+            store(held, (j, k), load(basis, (j, k)))
+    return changes > 0
 
 
 @leaf

@@ -36,14 +36,14 @@ def test_each_data_set_has_its_own_intercept_or_none(n, p, cov):
 @pytest.mark.parametrize("cov", ["HC0", "HC2"])
 def test_a_shared_design_and_a_later_covariance_change_no_digit(cov):
     rng = np.random.default_rng(0)
-    X, y = np.c_[np.ones(30), rng.normal(size=(30, 2))], rng.normal(size=(3, 7, 30))
+    X, y = np.c_[np.ones(30), rng.normal(size=(30, 2))], rng.normal(size=(7, 7, 30))
     y[0, 0, 4], y[1, 2] = np.nan, 5.0
     classical = wls(X, y)
     block, later = wls(X, y, cov=cov), classical.robust(cov)
     for field in ("coef", "se", "vcov", "status", "cov"):
         assert_array_equal(getattr(later, field), getattr(block, field))
     assert_array_equal(classical.se, wls(X, y).se)
-    for index in list(np.ndindex(3, 7))[1:]:
+    for index in list(np.ndindex(7, 7))[1:]:
         assert_array_equal(block.se[index], wls(X, y[index]).robust(cov).se)
     with pytest.raises(ValueError, match="needs a fit with the classical covariance"):
         later.robust("HC1")
