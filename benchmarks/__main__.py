@@ -45,9 +45,8 @@ def cells(result: Ratio | Limit) -> list[str]:
 def print_area(choice: str) -> None:
     area, _, only = choice.partition(".")
     title = area.replace("_", " ").capitalize()
-    print(
-        f"### {title}\n\n| Work | mcstudy | Peers, fastest first | Ratio | Target | |\n|---|---|---|---|---|---|"
-    )
+    print(f"### {title}\n")
+    print("| Work | mcstudy | Peers, fastest first | Ratio | Target | |\n|---|---|---|---|---|---|")
     for name, function in dict(vars(import_module(f"benchmarks.areas.{area}"))).items():
         for result in function() if name.startswith("time_") and only in name else ():
             print("|", " | ".join(cell.replace("|", "\\|") for cell in cells(result)), "|", flush=True)

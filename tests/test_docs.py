@@ -27,7 +27,8 @@ def name_of(page):
     [page for page in PAGES if any(kind in RUN for kind, _ in BLOCK.findall(page.read_text()))],
     ids=name_of,
 )
-def test_the_code_runs(page, cli):
+def test_the_code_runs(page, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     matplotlib.use("Agg")
     namespace = {"__name__": "__main__"}
     for kind, code in BLOCK.findall(page.read_text()):
