@@ -152,8 +152,8 @@ def time_many_scenarios() -> Iterator[Limit]:
 
 def time_two_cores() -> Iterator[Ratio]:
     for name, arguments, pilot in (
-        ("plain study", (TRIVIAL,), 300_000),
-        ("`bandwidth`", (*WINDOW, "n=2000"), 200_000),
+        ("plain study", (TRIVIAL,), 600_000),
+        ("`bandwidth`", (*WINDOW, "n=2000"), 600_000),
         ("very uneven costs", (UNEVEN, "size=1,100,3,10"), 20),
     ):
         count = round(20 / seconds_per_replication(arguments, pilot))

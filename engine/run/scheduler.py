@@ -15,7 +15,7 @@ from mcstudy.run.tasks import InputFile, Job, Outcome, Progress, Span, Task
 from mcstudy.store.part import Layout
 
 _LONGEST, _SHORTEST = 1.0, 0.02
-_WORTH_A_WORKER, _PATIENCE = 1.5, 0.6  # seconds: starting a worker takes most of one
+_WORTH_A_WORKER, _PATIENCE = 1.5, 0.3  # seconds: starting a worker takes most of one
 _MOST_SPANS = 2_000
 
 
@@ -59,6 +59,7 @@ class Scheduler:
         self._waiting: collections.deque[Span] = collections.deque()
         self._retries: collections.deque[list[Span]] = collections.deque()
         self._left = 0
+        self._pace = 0.0  # seconds a replication, not judged from the first task, which may have compiled
         self._costs: dict[str, _Cost] = {}
         self._latest = _UNKNOWN._replace(blocks=Blocks(FIRST_SIZE, None) if has_vectorized_methods else None)
         self._global_generators: frozenset[str] = frozenset()
@@ -96,7 +97,7 @@ class Scheduler:
                 spans = [span for span in wanted if span.variants]
             if not spans:
                 return None
-            is_long = seconds_left > _WORTH_A_WORKER and self._latest.replications > 100
+            is_long = self._left * self._pace > _WORTH_A_WORKER
             return dataclasses.replace(
                 self.task_for(spans), seconds=2 * _LONGEST, patience=0 if is_long else _PATIENCE
             )
@@ -132,6 +133,8 @@ class Scheduler:
                 self._casualties.survived(span, progress.reached)
                 done = progress.reached - span.start
                 self._costs[span.scenario] = self._costs.get(span.scenario, _UNKNOWN).updated(done, progress)
+                if self._latest.replications and progress.seconds > _SHORTEST:
+                    self._pace = progress.seconds / done
                 self._latest = self._latest.updated(done, progress)
                 unfinished[i] = span._replace(start=progress.reached)
             if outcome.death:
