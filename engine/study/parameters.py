@@ -169,7 +169,9 @@ def _alternatives(annotation: Any) -> tuple[Any, ...]:
 
 
 def _base(annotation: Any) -> Any:
-    return typing.get_origin(annotation) or annotation
+    base = typing.get_origin(annotation) or annotation
+    # Newer NumPy defines NDArray with a `type` statement, which keeps what it stands for in `__value__`.
+    return np.ndarray if typing.get_origin(getattr(base, "__value__", None)) is np.ndarray else base
 
 
 def _choices(annotation: Any) -> Sequence[Any]:

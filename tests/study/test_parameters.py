@@ -16,6 +16,7 @@ from mcstudy.study.parameters import REQUIRED, Parameter
         (REQUIRED, (0.5,), [1, 2], [(1.0, 2.0)]),
         (np.ndarray, np.eye(2), np.eye(2), [np.eye(2)]),
         (list[list[int]], REQUIRED, [[1], [2]], [[[1], [2]]]),
+        (npt.NDArray[np.float64], REQUIRED, [1, 2], [np.array([1.0, 2.0])]),
         (np.float64, 1.0, 2, [2.0]),
         (object, 3, 4, [4]),
         (npt.ArrayLike, (1, 2), (3, 4), [(3, 4)]),
