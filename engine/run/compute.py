@@ -106,7 +106,7 @@ class Computer:
             reached, in_blocks = _advance(scenario, calls, span, deadline, MOST_ROWS - rows)
             own = list(self._parts(task, scenario, calls, range(span.start, reached)))
             for part in own:
-                parts.setdefault(repr((part.header.method, part.header.files)), []).append(part)
+                parts.setdefault(part.header.origin, []).append(part)
             seconds, own_rows = (
                 time.perf_counter() - started,
                 sum(len(part.numbers["replication"]) for part in own),

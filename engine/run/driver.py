@@ -129,12 +129,11 @@ class Run:
         checks = [dataclasses.replace(self._scheduler.task_for(sample), check_only=True)]
 
         def retry_without_the_dead(task: Task, outcome: Outcome) -> None:
+            if outcome.death:
+                self._casualties.died(outcome.death, task.spans)
             if outcome.needs_shipment or (outcome.death and outcome.death.function is None):
-                if outcome.death:
-                    self._casualties.died(outcome.death, task.spans)
                 checks.append(task)
             elif outcome.death:  # the run will find out which rows it concerns
-                self._casualties.died(outcome.death, task.spans)
                 checks.extend(self._rest_of_check(task, outcome.death.span, outcome.death.function or 0))
 
         for finished in run_tasks(

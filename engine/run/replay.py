@@ -19,7 +19,7 @@ from mcstudy.run.config import Source
 from mcstudy.run.plan import swept
 from mcstudy.run.progress import note
 from mcstudy.run.scenario import Scenario
-from mcstudy.run.settings import chosen_methods, one_value
+from mcstudy.run.settings import MOST_REPLICATIONS, chosen_methods, one_value
 from mcstudy.run.tasks import Failure, Variants
 from mcstudy.store.folder import Folder
 from mcstudy.store.part import Header
@@ -166,7 +166,7 @@ def _locate(
         )
         raise StudyError(f"{len(scenarios)} scenarios match; add {open_}")
     stop = max(s.stop for header in headers for s in header.segments if (s.seed, s.scenario) == scenarios[0])
-    if not 0 <= replication < 10**9:
+    if not 0 <= replication < MOST_REPLICATIONS:
         raise StudyError(f"replication must be from 0 to {stop - 1}, not {replication}")
     if replication >= stop:
         note(f"replication {replication} is past the last one stored, {stop - 1}")

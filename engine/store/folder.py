@@ -12,6 +12,7 @@ from mcstudy.store.manifest import Manifest
 from mcstudy.store.parquet import Damaged, verified
 from mcstudy.store.part import Header, Layout
 
+PART_PATTERN = "[!.]*.parquet"
 SHARD_PATTERN = "shard-*-of-*"
 
 
@@ -73,7 +74,7 @@ class Folder:
 def _scan(parts: Path, expected: list[str]) -> Scan:
     scan, coverage = Scan(), Coverage()
     listed = set(expected)
-    names = [path.name for path in parts.glob("[!.]*.parquet")]
+    names = [path.name for path in parts.glob(PART_PATTERN)]
     for name in sorted(names, key=lambda name: (name not in listed, name)):
         try:
             part = verified(parts / name)

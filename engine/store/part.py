@@ -48,6 +48,11 @@ class Header:
     def rows(self) -> int:
         return sum(segment.rows for segment in self.segments)
 
+    @property
+    def origin(self) -> str:
+        """Within a run, parts that agree in this go stale together, and so may share a file."""
+        return repr((self.method, self.files))
+
 
 @dataclass(frozen=True)
 class Part:

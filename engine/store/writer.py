@@ -13,7 +13,7 @@ import filelock
 
 from mcstudy.errors import StudyError
 from mcstudy.kinds import Kind
-from mcstudy.store.folder import SHARD_PATTERN, Folder, Scan
+from mcstudy.store.folder import PART_PATTERN, SHARD_PATTERN, Folder, Scan
 from mcstudy.store.manifest import Manifest, NewerFormat
 from mcstudy.store.parquet import Encoded, decode, encode, verified
 from mcstudy.store.part import Header, Layout, Part, joined, layout_for
@@ -91,7 +91,7 @@ class Writer:
             if isinstance(part, Encoded):
                 self._store(_new_name(part.header), self._in_layout(part))
             else:
-                small.setdefault(repr((part.header.method, part.header.files)), []).append(part)
+                small.setdefault(part.header.origin, []).append(part)
         for kind, group in small.items():
             name, earlier = self._growing.pop(kind, (_new_name(group[0].header), None))
             whole = joined([earlier, *group] if earlier else group)
@@ -196,7 +196,7 @@ def _previous_manifest(folder: Folder) -> Manifest | None:
 
 
 def _not_parts(replications: Path) -> Iterable[Path]:
-    return set(replications.iterdir()).difference(replications.glob("[!.]*.parquet"))
+    return set(replications.iterdir()).difference(replications.glob(PART_PATTERN))
 
 
 def _new_name(header: Header) -> str:

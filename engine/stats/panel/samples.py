@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mcstudy.stats.arrays import Floats, as_floats, require
-from mcstudy.stats.regression.inputs import check_alignment
+from mcstudy.stats.arrays import Floats, as_floats, check_alignment, require
 
 BAD_VALUES, NOT_IDENTIFIED, DIVERGED, UNSEEN_UNIT = 1, 2, 3, 4
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.stats.arrays import Floats
+from mcstudy.stats.arrays import Floats, check_alignment
 from mcstudy.stats.regression.coding import Coding, column_names, column_of, incomplete_rows, read_variables
-from mcstudy.stats.regression.inputs import check_alignment, number_clusters
+from mcstudy.stats.regression.inputs import number_clusters
 from mcstudy.stats.regression.variables import Factor, as_variable
 
 

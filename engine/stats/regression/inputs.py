@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.stats.arrays import Floats, as_block, as_floats, one_of, require
+from mcstudy.stats.arrays import Floats, as_block, as_floats, check_alignment, one_of, require
 from mcstudy.stats.regression import status as codes
 
 if TYPE_CHECKING:
@@ -88,14 +88,6 @@ def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
             raise ValueError(f"X has {n} rows, but {name} has {vector.shape[1]} along its last axis{hint}")
     problem = Problem(leading, X, y, vectors, None, names, coding)
     return _complete_rows(problem) if drop else problem
-
-
-def check_alignment(X: Any, **vectors: Any) -> None:
-    """Rows are paired by position, which pandas objects in different orders would make wrong."""
-    for name, vector in vectors.items():
-        indexed = hasattr(X, "iloc") and hasattr(vector, "iloc") and len(X) == len(vector)
-        if indexed and not X.index.equals(vector.index):
-            raise ValueError(f"{name} has a different index from the predictors; align them, or pass arrays")
 
 
 def number_clusters(labels: Any) -> Floats:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.jit import leaf
-from mcstudy.stats.arrays import Floats, as_floats, require
-from mcstudy.stats.regression.inputs import check_alignment
+from mcstudy.stats.arrays import Floats, as_floats, check_alignment, require
 
 _WORTH_A_KERNEL = 10_000  # values; NumPy joins narrow matrices with a call for each row
 _ROWS_AT_ONCE = 64

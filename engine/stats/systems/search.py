@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, stream_keys
-from mcstudy.stats.arrays import Floats, as_block, as_floats, one_of, require
-from mcstudy.stats.regression.inputs import check_alignment
+from mcstudy.stats.arrays import Floats, as_block, as_floats, check_alignment, one_of, require
 from mcstudy.stats.systems.design import labels_of
 from mcstudy.stats.systems.planning import places, search_plan
 from mcstudy.stats.systems.ranking import new_found
