@@ -11,8 +11,9 @@ from numba.extending import is_jitted
 
 from mcstudy.random import BlockGenerator
 from mcstudy.stats.arrays import as_block, as_floats, require
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.regression.inputs import Problem, read_problem
-from mcstudy.stats.resampling.sample import Block, count_of
+from mcstudy.stats.resampling.sample import Block
 from mcstudy.stats.resampling.statistic import Function, Statistic
 
 BUILT_IN = ("mean", "median", "variance", "sd", "correlation", "wls")
@@ -154,7 +155,7 @@ def require_finite(names: Sequence[str], arrays: Sequence[Any]) -> None:
 def read_arguments(data: Any, source: Any, axis: int | None, as_arrays: bool) -> tuple[Block, list[Any]]:
     """The arguments of a user's function, which keep their types. Axes before `axis` are leading."""
     arguments, in_block = named_arguments(data), isinstance(source, BlockGenerator)
-    rows_axis = int(in_block) if axis is None else count_of("axis", axis, 0, 31)
+    rows_axis = int(in_block) if axis is None else whole_number("axis", axis, 0, 31)
     arrays, tables, shapes = [], [], []
     for name, argument in arguments.items():
         is_table = hasattr(argument, "iloc") and not as_arrays

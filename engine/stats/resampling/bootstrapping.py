@@ -11,11 +11,12 @@ import numpy as np
 
 from mcstudy.random import Rng, resolve, stream_keys
 from mcstudy.stats.arrays import one_of
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling import evaluation, schemes
 from mcstudy.stats.resampling.arguments import check_options, column_or_labels, read_statistic
 from mcstudy.stats.resampling.leave_out import LateAcceleration
 from mcstudy.stats.resampling.results import Bootstrap, Deferred, functions_by_row
-from mcstudy.stats.resampling.sample import Sample, count_of
+from mcstudy.stats.resampling.sample import Sample
 from mcstudy.stats.resampling.schemes import BLOCK_SCHEMES, REGRESSION_SCHEMES, Scheme
 from mcstudy.stats.resampling.studentizing import with_standard_errors
 
@@ -61,7 +62,7 @@ def bootstrap(
 
     >>> lower, upper = bootstrap([3.1, 4.7, 2.2, 8.9, 5.0], "mean", rng=1).interval("bca")
     """
-    resamples, source = count_of("resamples", resamples, 1), resolve(rng)
+    resamples, source = whole_number("resamples", resamples, 1), resolve(rng)
     name = "simulate" if callable(scheme) else one_of("scheme", scheme, _OPTIONS)
     options = {
         "strata": strata,
@@ -82,7 +83,7 @@ def bootstrap(
         as_arrays=callable(scheme),
     )
     if name in BLOCK_SCHEMES:
-        block_length = count_of("block_length", block_length, 1, block.n - 1)
+        block_length = whole_number("block_length", block_length, 1, block.n - 1)
     make_scheme = _scheme_maker(scheme, block_length, multipliers)
     full = with_standard_errors(plain, studentize, block, name, clusters is not None, make_scheme)
     count, k = math.prod(block.leading), plain.size

@@ -13,10 +13,11 @@ import numpy as np
 from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, resolve, stream_keys
 from mcstudy.stats.arrays import Floats, one_of
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling import arguments, evaluation
 from mcstudy.stats.resampling.draws import Indices
 from mcstudy.stats.resampling.rearrangements import Association, Independent, Paired, Rearrangements
-from mcstudy.stats.resampling.sample import Block, Codes, Sample, count_of, label_codes
+from mcstudy.stats.resampling.sample import Block, Codes, Sample, label_codes
 from mcstudy.stats.resampling.schemes import tiles
 from mcstudy.stats.resampling.statistic import Function
 
@@ -57,7 +58,7 @@ def permutation_test(
     paired one), "mean" (of the first less the second), "correlation", or a function of the arrays that
     returns a number. Rows are exchanged only within `strata`, which label the groups' rows end to end.
     """
-    resamples, source = count_of("resamples", resamples, 1), resolve(rng)
+    resamples, source = whole_number("resamples", resamples, 1), resolve(rng)
     default = "association" if statistic == "correlation" else "independent"
     kind = one_of("kind", default if kind is None else kind, _BUILT_IN)
     one_of("alternative", alternative, ("two-sided", "less", "greater"))

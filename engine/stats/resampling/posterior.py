@@ -11,10 +11,10 @@ import numpy as np
 from mcstudy.numeric.jit import kernel
 from mcstudy.random import BlockGenerator, Rng, resolve, stream_keys
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling.arguments import check_options, read_regression
 from mcstudy.stats.resampling.draws import draw_normals
 from mcstudy.stats.resampling.evaluation import require_room
-from mcstudy.stats.resampling.sample import count_of
 from mcstudy.stats.resampling.whitening import Whitened, whiten
 
 
@@ -78,7 +78,7 @@ def wls_posterior(
     "normal" is normal in (coef, log σ²) with the inverse Fisher information as covariance, and
     "normal_gamma" draws σ² instead from an independent gamma with mean s² and variance 2s⁴/df.
     """
-    draws, source = count_of("draws", draws, 1), resolve(rng)
+    draws, source = whole_number("draws", draws, 1), resolve(rng)
     prior = {
         "prior_mean": prior_mean,
         "prior_sd": prior_sd,
@@ -90,7 +90,9 @@ def wls_posterior(
     model, data = (X, y) if isinstance(X, str) else ("wls", (X, y))
     block, problem = read_regression(data, model, weights, source)
     leading, p = block.leading, problem.X.shape[2]
-    steps = draws + (count_of("burn_in", 200 if burn_in is None else burn_in, 0) if method == "gibbs" else 0)
+    steps = draws + (
+        whole_number("burn_in", 200 if burn_in is None else burn_in, 0) if method == "gibbs" else 0
+    )
     require_room("draws", math.prod(leading) * steps * (p + 1))
     distinct = math.prod(problem.leading)
     fit = whiten(*(np.broadcast_to(array, (distinct, *array.shape[1:])) for array in block.arrays))

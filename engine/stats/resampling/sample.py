@@ -18,7 +18,6 @@ Codes = NDArray[np.intp]
 Arrays = tuple[NDArray[Any], ...]
 
 _SLAB_VALUES = 2**16
-_REAL = int | float | np.integer | np.floating
 
 
 @dataclass(frozen=True)
@@ -163,11 +162,3 @@ def in_groups(codes: Codes) -> tuple[Codes, Codes]:
 def ranges(starts: Codes, sizes: Codes) -> Codes:
     """arange(start, start + size) for each start and size, joined."""
     return np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
-
-
-def count_of(name: str, value: Any, least: int, most: int = 10**9) -> int:
-    """A whole number in the given range; 1e4 counts as one."""
-    real = isinstance(value, _REAL) and not isinstance(value, bool)
-    if not (real and least <= value <= most and value == int(value)):
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return int(value)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling.arguments import try_function
 from mcstudy.stats.resampling.draws import other_keys
 from mcstudy.stats.resampling.evaluation import replicate, require_room
 from mcstudy.stats.resampling.intervals import mean_and_sd
-from mcstudy.stats.resampling.sample import Block, Sample, count_of
+from mcstudy.stats.resampling.sample import Block, Sample
 from mcstudy.stats.resampling.schemes import Scheme
 from mcstudy.stats.resampling.statistic import Function, Statistic
 
@@ -53,7 +54,9 @@ def with_standard_errors(
         if by_formula := plain.with_se(None if how is True else how, scheme, clustered):
             return by_formula
         how = _INNER_RESAMPLES
-    return WithErrors(plain, partial(_inner_bootstrap, plain, make_scheme, count_of("studentize", how, 2)))
+    return WithErrors(
+        plain, partial(_inner_bootstrap, plain, make_scheme, whole_number("studentize", how, 2))
+    )
 
 
 def _inner_bootstrap(

@@ -11,10 +11,11 @@ import numpy as np
 
 from mcstudy.random import Rng, resolve, stream_keys
 from mcstudy.stats.arrays import Floats, require
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling import evaluation
 from mcstudy.stats.resampling.arguments import read_statistic
 from mcstudy.stats.resampling.intervals import mean_and_sd
-from mcstudy.stats.resampling.sample import Arrays, Sample, count_of
+from mcstudy.stats.resampling.sample import Arrays, Sample
 from mcstudy.stats.resampling.schemes import NormalErrors
 
 
@@ -52,7 +53,7 @@ def two_level_bootstrap(
     `data` and `statistic` are as for `bootstrap` with scheme="parametric". `design(rng)` returns a new X,
     or (X, weights) for weighted data; by default the data's own rows are resampled.
     """
-    outer, inner, source = count_of("outer", outer, 2), count_of("inner", inner, 2), resolve(rng)
+    outer, inner, source = whole_number("outer", outer, 2), whole_number("inner", inner, 2), resolve(rng)
     block, chosen = read_statistic(
         data, statistic, source, weights=weights, vectorized=vectorized, regression=True
     )

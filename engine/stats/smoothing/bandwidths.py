@@ -12,9 +12,10 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, stream_keys
 from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.polynomial import fit_workspace, small_system
-from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, Sample, as_sample, whole_number
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, Sample, as_sample
 from mcstudy.stats.smoothing.scans import Indices, gather, merge_ties, non_literal, weight_of
 from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, is_bandwidth, reject_bad_bandwidths
 from mcstudy.stats.smoothing.sweep import (

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.curves import Curve
 from mcstudy.stats.smoothing.polynomial import (
     RECORD,
@@ -28,7 +29,6 @@ from mcstudy.stats.smoothing.sample import (
     TOO_FEW_POINTS,
     as_sample,
     as_setting,
-    whole_number,
 )
 from mcstudy.stats.smoothing.scans import common_level, extent, non_literal, weight_of
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, MAX_DEGREE, bell, is_bandwidth, reject_bad_bandwidths

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, row_index
-from mcstudy.stats.smoothing.sample import as_points, whole_number
+from mcstudy.stats.options import whole_number
+from mcstudy.stats.smoothing.sample import as_points
 from mcstudy.stats.smoothing.scans import count_below
 
 

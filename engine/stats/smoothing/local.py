@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.local_rows import fit_rows, mean_rows, sweep_rows, valid_settings, weighted_fits
 from mcstudy.stats.smoothing.means import WORK, Mask
 from mcstudy.stats.smoothing.ordering import stable_order
-from mcstudy.stats.smoothing.sample import Sample, as_sample, as_setting, reject_bad_points, whole_number
+from mcstudy.stats.smoothing.sample import Sample, as_sample, as_setting, reject_bad_points
 from mcstudy.stats.smoothing.scans import gather
 from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, reject_bad_bandwidths
 

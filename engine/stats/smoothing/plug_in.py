@@ -14,11 +14,12 @@ from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_solve
 from mcstudy.stats.smoothing.binned import CUT, MAX_GRID, bin_linearly, binned_fits, convolve
 from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.power_sums import powers
-from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number, whole_number
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number
 from mcstudy.stats.smoothing.scans import Indices, gather, non_literal
 
 _TERMS = 5  # of a quartic

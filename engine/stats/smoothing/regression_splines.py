@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, require, row, row_index
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.regression.core import fit_into, workspace
 from mcstudy.stats.regression.panels import read_only
 from mcstudy.stats.smoothing.bsplines import EMPTY, absorb, basis_values, clear, taylor_piece
@@ -21,7 +22,6 @@ from mcstudy.stats.smoothing.sample import (
     TOO_FEW_POINTS,
     Sample,
     as_sample,
-    whole_number,
 )
 from mcstudy.stats.smoothing.scans import common_level, count_below, extent, quantile, weight_of
 

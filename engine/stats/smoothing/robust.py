@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from mcstudy.numeric.jit import inline, kernel, leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.sample import (
     BAD_VALUES,
@@ -17,7 +18,6 @@ from mcstudy.stats.smoothing.sample import (
     as_points,
     as_sample,
     number,
-    whole_number,
 )
 from mcstudy.stats.smoothing.scans import Indices, common_level, count_below, gather
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -108,14 +108,6 @@ def as_points(at: ArrayLike, leading: tuple[int, ...], per_row: bool) -> tuple[t
 
 def reject_bad_points(at: Floats, shape: tuple[int, ...]) -> None:
     require("at", at.reshape(shape), np.isfinite(at).reshape(shape), "finite")
-
-
-def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
-    if type(value) is int and lowest <= value <= highest:
-        return value
-    if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
-        raise ValueError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
-    return int(value)
 
 
 def number(name: str, value: Any, lowest: float, highest: float) -> float:

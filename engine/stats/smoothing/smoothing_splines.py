@@ -11,6 +11,7 @@ from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.lanes import LANES
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, row
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.bsplines import absorb, basis_values, clear, taylor_piece
 from mcstudy.stats.smoothing.curves import Curve, evaluate
 from mcstudy.stats.smoothing.ordering import stable_order
@@ -24,7 +25,7 @@ from mcstudy.stats.smoothing.penalised import (
     solve_splines,
     trace_ratio,
 )
-from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number, whole_number
+from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number
 from mcstudy.stats.smoothing.scans import Indices, common_level, gather, non_literal, quantile
 
 BY_GCV, BY_SPAR, BY_LAMBDA, BY_DF = range(4)

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling.draws import Indices, other_keys, uniform_indices
-from mcstudy.stats.resampling.sample import Codes, Sample, count_of, ranges
+from mcstudy.stats.resampling.sample import Codes, Sample, ranges
 from mcstudy.stats.resampling.schemes import Pairs, Tile
 from mcstudy.stats.resampling.shuffles import Shuffler
 
@@ -80,10 +81,10 @@ def leave_one_out(sample: Sample) -> Splitter:
 def rolling(sample: Sample, initial: Any, horizon: Any, step: Any, window: Any) -> Splitter:
     """Train on the rows before an origin, or the last `window` of them, and test on the next `horizon`."""
     n = sample.n
-    horizon = count_of("horizon", 1 if horizon is None else horizon, 1, n - 1)
-    window = None if window is None else count_of("window", window, 1, n - horizon)
-    initial = count_of("initial", (window or n // 2) if initial is None else initial, 1, n - horizon)
-    origins = np.arange(initial, n - horizon + 1, count_of("step", horizon if step is None else step, 1))
+    horizon = whole_number("horizon", 1 if horizon is None else horizon, 1, n - 1)
+    window = None if window is None else whole_number("window", window, 1, n - horizon)
+    initial = whole_number("initial", (window or n // 2) if initial is None else initial, 1, n - horizon)
+    origins = np.arange(initial, n - horizon + 1, whole_number("step", horizon if step is None else step, 1))
     starts = np.maximum(origins - (window or n), 0)
     return Fixed(np.arange(n), _bounds(starts, origins, origins, origins + horizon))
 
@@ -144,7 +145,7 @@ def _even_groups(tested: int, groups: int, n: int) -> tuple[Codes, Codes]:
 
 
 def v_fold(sample: Sample, folds: Any, repeats: int) -> Splitter:
-    folds = count_of("folds", min(10, sample.units) if folds is None else folds, 2, sample.units)
+    folds = whole_number("folds", min(10, sample.units) if folds is None else folds, 2, sample.units)
     return Dealt(sample, sample.units, folds, repeats)
 
 
@@ -152,7 +153,7 @@ def random_splits(sample: Sample, test_size: Any, repeats: int) -> Splitter:
     units, test_size = sample.units, 0.25 if test_size is None else test_size
     if isinstance(test_size, float | np.floating) and 0 < test_size < 1:
         test_size = min(max(round(test_size * units), 1), units - 1)
-    tested = count_of("test_size, unless a share,", test_size, 1, units - 1)
+    tested = whole_number("test_size, unless a share,", test_size, 1, units - 1)
     return Dealt(sample, tested, 1, repeats)
 
 

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from mcstudy.random import Rng, resolve, stream_keys
 from mcstudy.stats.arrays import Floats, one_of
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling import arguments
 from mcstudy.stats.resampling.evaluation import report_failures
-from mcstudy.stats.resampling.sample import Block, Sample, count_of
+from mcstudy.stats.resampling.sample import Block, Sample
 from mcstudy.stats.resampling.schemes import tiles
 from mcstudy.stats.validation import splits
 from mcstudy.stats.validation.linear import RegressionScorer
@@ -103,7 +104,7 @@ def cross_validate(
     if labelled := folds is not None and (isinstance(folds, str) or np.ndim(folds)):
         arguments.check_options("folds", "labels", (), **given)
         scheme, groups = "loo", arguments.column_or_labels(data, "folds", folds)
-    repeats = count_of("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
+    repeats = whole_number("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
     source = resolve(rng) if scheme in ("vfold", "split", "bootstrap") else None
     given_block, scorer = _read_model(data, model, rng, weights, axis, folds if labelled else clusters)
     block = arguments.aligned(given_block, rng, data if callable(model) else None)
