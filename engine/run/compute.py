@@ -107,10 +107,7 @@ class Computer:
             own = list(self._parts(task, scenario, calls, range(span.start, reached)))
             for part in own:
                 parts.setdefault(part.header.origin, []).append(part)
-            seconds, own_rows = (
-                time.perf_counter() - started,
-                sum(len(part.numbers["replication"]) for part in own),
-            )
+            seconds, own_rows = time.perf_counter() - started, sum(map(len, own))
             rows += own_rows
             outcome.progress.append(
                 Progress(reached, seconds, own_rows, scenario.blocks if in_blocks > seconds / 5 else None)
@@ -139,7 +136,7 @@ class Computer:
         if part.header.traceback:
             traceback = self.program.with_original_paths(part.header.traceback)
             part = dataclasses.replace(part, header=dataclasses.replace(part.header, traceback=traceback))
-        if len(part.numbers["replication"]) < _ENCODE_FROM_ROWS:
+        if len(part) < _ENCODE_FROM_ROWS:
             return part
         from mcstudy.store.parquet import encode
 

@@ -13,6 +13,7 @@ from mcstudy.rows import IDENTITY_COLUMNS, MESSAGE_COLUMNS
 from mcstudy.run.collect import NOT_FINITE, Collected
 from mcstudy.run.scenario import Scenario
 from mcstudy.store.part import Header, Part, Segment, merged_kinds
+from mcstudy.store.texts import NULL, Texts
 from mcstudy.study.outputs import BadOutput, Label, Outputs, true_values
 
 _RESERVED = {*IDENTITY_COLUMNS, *MESSAGE_COLUMNS, "truth_mcse"}
@@ -172,38 +173,45 @@ def _truths(
     return {name: values[:, :, groups] for name, values in by_group.items()}
 
 
-def _texts(name: str, column: NDArray[Any], place: str) -> dict[int, str]:
-    texts = {row: value for row, value in enumerate(column.tolist()) if value is not None and value == value}
-    if not all(isinstance(value, str) for value in texts.values()):
+def _texts(name: str, column: NDArray[Any], place: str) -> Texts:
+    values = [value if value == value else None for value in column.tolist()]
+    if not all(isinstance(value, str | None) for value in values):
         raise StudyError(f"{place} returned {name!r} as text in some replications and as a number in others")
-    return {row: text.encode(errors="backslashreplace").decode() for row, text in texts.items()}
+    return Texts.of([text and text.encode(errors="backslashreplace").decode() for text in values])
 
 
 def _add_messages(
     part: Part, table: _Table, call: Collected, errors: dict[int, Any], replications: range
 ) -> None:
-    method, numbers = call.node.wired.function.name, part.numbers["replication"]
+    method = call.node.wired.function.name
     raised = {
-        replications[i]: failure.message
-        if failure.function == method
-        else f"{failure.function}: {failure.message}"
-        for i, failure in errors.items()
+        i: f.message if f.function == method else f"{f.function}: {f.message}" for i, f in errors.items()
     }
-    warned = {replication: "; ".join(texts) for replication, texts in call.warnings.items()}
+    warned = {r - replications.start: "; ".join(own) for r, own in call.warnings.items() if r in replications}
     for name, messages in (("error", raised), ("warning", warned)):
-        rows = np.flatnonzero(np.isin(numbers, list(messages))) if messages else np.arange(0)
-        part.texts[name] = {
-            row: messages[r] for row, r in zip(rows.tolist(), numbers[rows].tolist(), strict=True)
-        }
+        if messages:
+            each = Texts.nulls(len(replications))
+            each.codes[list(messages)] = list(map(each.code, messages.values()))
+            part.texts[name] = Texts(np.array(table.rows(each.codes)), each.distinct)
+    for rows, message in _impossible(part, table):
+        if len(rows):
+            column = part.texts["error"] = part.texts.get("error") or Texts.nulls(len(part))
+            column.codes[rows] = column.code(message)
+
+
+def _impossible(part: Part, table: _Table) -> Iterator[tuple[NDArray[np.intp], str]]:
+    """Rows whose outputs make them failures, with the reason."""
     for name, (lowest, highest) in _POSSIBLE.items():
         if (column := part.numbers.get(name)) is not None:
-            for row in np.flatnonzero((column < lowest) | (column > highest)).tolist():
-                part.texts["error"][row] = f"{name} is outside [{lowest}, {highest}]"
-    if (estimates := part.numbers.get("estimate")) is not None and not (
-        finite := np.isfinite(estimates)
-    ).all():
-        for row in np.flatnonzero(~finite & table.rows(table.estimated)).tolist():
-            part.texts["error"][row] = f"{NOT_FINITE}: {estimates[row]}"
+            yield (
+                np.flatnonzero((column < lowest) | (column > highest)),
+                f"{name} is outside [{lowest}, {highest}]",
+            )
+    if "estimate" in part.numbers and not (finite := np.isfinite(part.numbers["estimate"])).all():
+        rows = np.flatnonzero(~finite & table.rows(table.estimated))
+        values = part.numbers["estimate"][rows]
+        for text, has_it in (("nan", np.isnan), ("inf", np.isposinf), ("-inf", np.isneginf)):
+            yield rows[has_it(values)], f"{NOT_FINITE}: {text}"
 
 
 def _header(
@@ -216,8 +224,9 @@ def _header(
     span: range,
 ) -> Header:
     targets = list(zip(table.index, table.present.sum(axis=1).tolist(), strict=True))
-    rows_each = sum(count for _, count in targets)
-    failed = np.bincount(np.fromiter(part.texts["error"], np.intp) // rows_each, minlength=len(call.variants))
+    failed = np.zeros(len(call.variants), int)
+    if "error" in part.texts:
+        failed = np.count_nonzero(part.texts["error"].codes.reshape(len(failed), -1) != NULL, axis=1)
     segments = [
         Segment(scenario.seed, scenario.text, variant, span.start, span.stop, targets, count)
         for variant, count in zip(call.variants, failed.tolist(), strict=True)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mcstudy.errors import StudyError
 from mcstudy.kinds import Kind, widest
 from mcstudy.rows import IDENTITY_COLUMNS, MEASURED_OUTPUTS, MESSAGE_COLUMNS, TRUTH_COLUMNS
+from mcstudy.store.texts import NULL, Texts
 
 Layout = dict[str, Kind]  # every column, in order
 
@@ -56,11 +57,14 @@ class Header:
 
 @dataclass(frozen=True)
 class Part:
-    """The columns that vary within a segment. NaN is null; text is sparse, by row."""
+    """The columns that vary within a segment. NaN is null, and so is a column that is left out."""
 
     header: Header
     numbers: dict[str, NDArray[Any]]
-    texts: dict[str, dict[int, str]] = field(default_factory=dict)
+    texts: dict[str, Texts] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.numbers["replication"])
 
 
 def work_by_method(headers: Iterable[Header]) -> collections.Counter[str]:
@@ -121,28 +125,22 @@ def joined(parts: Sequence[Part]) -> Part:
         timeout=min((each.timeout for each in headers if each.timeout), default=None),
         traceback=next((each.traceback for each in headers if each.traceback), None),
     )
-    sizes = [len(part.numbers["replication"]) for part in parts]
     numbers = {
         name: np.concatenate(
-            [
-                p.numbers[name] if name in p.numbers else np.full(n, np.nan)
-                for p, n in zip(parts, sizes, strict=True)
-            ]
+            [p.numbers[name] if name in p.numbers else np.full(len(p), np.nan) for p in parts]
         )
         for name in dict.fromkeys(name for part in parts for name in part.numbers)
     }
-    texts: dict[str, dict[int, str]] = {}
-    offset = 0
-    for part, size in zip(parts, sizes, strict=True):
-        for name, column in part.texts.items():
-            texts.setdefault(name, {}).update({row + offset: text for row, text in column.items()})
-        offset += size
+    texts = {
+        name: Texts.joined([part.texts.get(name) or Texts.nulls(len(part)) for part in parts])
+        for name in dict.fromkeys(name for part in parts for name in part.texts)
+    }
     return Part(header, numbers, texts)
 
 
 def trimmed(part: Part, wanted: Callable[[Segment], Sequence[range]]) -> Iterator[Part]:
     """A part for each range of replications that `wanted` keeps of a segment."""
-    offset, errors = 0, part.texts.get("error", {})
+    offset, errors = 0, part.texts.get("error")
     for segment in part.header.segments:
         rows = np.arange(offset, offset + segment.rows)
         offset += segment.rows
@@ -152,15 +150,12 @@ def trimmed(part: Part, wanted: Callable[[Segment], Sequence[range]]) -> Iterato
             inside = (replication >= kept.start) & (replication < kept.stop)
             counts = np.bincount(target[inside], minlength=len(segment.targets)).tolist()
             targets = [(label, n) for (label, _), n in zip(segment.targets, counts, strict=True) if n]
-            chosen = rows[inside].tolist()
-            failed = sum(row in errors for row in chosen)
+            chosen = rows[inside]
+            failed = int(np.count_nonzero(errors.codes[chosen] != NULL)) if errors else 0
             smaller = segment._replace(start=kept.start, stop=kept.stop, targets=targets, failed=failed)
-            share = len(chosen) / len(part.numbers["replication"])
+            share = len(chosen) / len(part)
             yield Part(
                 dataclasses.replace(part.header, segments=[smaller], seconds=part.header.seconds * share),
                 {name: column[chosen] for name, column in part.numbers.items()},
-                {
-                    name: {new: column[old] for new, old in enumerate(chosen) if old in column}
-                    for name, column in part.texts.items()
-                },
+                {name: column[chosen] for name, column in part.texts.items()},
             )

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from mcstudy.errors import StudyError
 from mcstudy.kinds import stored
 from mcstudy.rows import MESSAGE_COLUMNS, Batch
+from mcstudy.store.arrow import TYPES
 from mcstudy.store.folder import Folder
-from mcstudy.store.parquet import column_of, schema_of
 from mcstudy.store.part import Header, Segment, layout_for
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -70,7 +70,8 @@ class StoredRows:
         parameters = list(self.layout)[: list(self.layout).index("seed")]
         names = [*parameters, *["seed"] * self._by_seed, "method", "target"]
         table = pa.table(
-            {name: column_of([cell.get(name) for cell in values], self.layout[name]) for name in names}
+            {name: [stored(cell.get(name), self.layout[name]) for cell in values] for name in names},
+            self._schema(names),
         )
         return _to_pandas(table)
 
@@ -104,7 +105,7 @@ class StoredRows:
     def frame(self) -> pd.DataFrame:
         """Every row, ordered by cell, seed and replication."""
         _check_fits(sum(header.rows for header in self.headers.values()), len(self.layout), self.folder)
-        schema, tables, cells = schema_of(self.layout), [], []
+        schema, tables, cells = self._schema(list(self.layout)), [], []
         for name, header in self.headers.items():
             numbers, _, edges = self._index(header)
             cells.append(np.repeat(numbers, np.diff(edges)))
@@ -137,6 +138,9 @@ class StoredRows:
                         known.update(entry, count=known["count"])
                     known["count"] += each["row_count"]
         return sorted(found.values(), key=lambda entry: -entry["count"])
+
+    def _schema(self, names: Sequence[str]) -> pa.Schema:
+        return pa.schema({name: TYPES[self.layout[name]] for name in names})
 
     def _runs(self, header: Header) -> Iterator[tuple[CellKey, int, int]]:
         kind = self.layout["target"]

@@ -94,7 +94,7 @@ class Writer:
                 small.setdefault(part.header.origin, []).append(part)
         for kind, group in small.items():
             name, earlier = self._growing.pop(kind, (_new_name(group[0].header), None))
-            whole = joined([earlier, *group] if earlier else group)
+            whole = joined(group if earlier is None else [earlier, *group])
             self._store(name, encode(whole, self.layout))
             if len(whole.header.segments) < _GROW_BELOW_SEGMENTS and whole.header.rows < _GROW_BELOW_ROWS:
                 self._growing[kind] = name, whole
@@ -105,7 +105,7 @@ class Writer:
         self.place(self.folder.manifest, manifest.encode())
         _sync(self.folder.path)
 
-    def place(self, path: Path, content: bytes) -> None:
+    def place(self, path: Path, content: bytes | bytearray) -> None:
         draft = self._staging / "draft"
         with draft.open("wb") as stream:
             stream.write(content)
