@@ -63,6 +63,7 @@ def is_library(file: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
     return (
         is_installed
+        or file.endswith((".pyx", ".pxi", ".pxd"))  # Cython's frames have paths from the library's build
         or file.startswith(_LIBRARIES)
         or f"{file}{os.sep}".startswith(_install_targets(tuple(sys.path)))
     )

@@ -65,7 +65,7 @@ class Caller:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         limit = timer.excluding_compilation() if self.timeout else contextlib.nullcontext()
-        with inside_study(), limit, warnings.catch_warnings():
+        with inside_study(), global_state.seeded_entropy(), limit, warnings.catch_warnings():
             warnings.simplefilter("always", append=True)
             warnings.showwarning = self._catch
             self._filters = list(warnings.filters)
