@@ -9,11 +9,11 @@ from typing import Any
 from mcstudy.errors import StudyError
 from mcstudy.kinds import canonical
 from mcstudy.run.calls import Node
+from mcstudy.run.handover import rows_of
 from mcstudy.run.scenario import Scenario
 from mcstudy.run.tasks import Failure, Variants
 from mcstudy.study.outputs import BadOutput, Label, Outputs, is_no_result, plain_outputs
 from mcstudy.study.parameters import REQUIRED
-from mcstudy.study.values import take
 
 NOT_FINITE = "the estimate is not finite"
 _LABEL_TRIES = 32
@@ -39,12 +39,7 @@ class Collected:
             if found:
                 kept.update({r: found[r] for r in replications if r in found})  # type: ignore[misc]
         if isinstance(result.stacked, Outputs):
-            block, outputs = scenario.block, result.stacked
-            if replications != block:
-                outputs = take(
-                    outputs, slice(replications.start - block.start, replications.stop - block.start)
-                )
-            self.pieces.append((replications, outputs))
+            self.pieces.append((replications, rows_of(result.stacked, replications, scenario.block)))
         elif self.node.wired.function.vectorized:
             self.pieces += [([r], result.each[r]) for r in replications if r in result.each]
         else:

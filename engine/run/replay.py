@@ -25,7 +25,6 @@ from mcstudy.store.folder import Folder
 from mcstudy.store.part import Header
 from mcstudy.study.fingerprint import changes, content_digest
 from mcstudy.study.loading import LoadedStudy, load_study
-from mcstudy.study.values import own_copy, take
 
 
 class _Keeping(Caller):
@@ -59,11 +58,7 @@ class Replay:
         result = self.scenario.evaluate(node, range(self.replication, self.replication + 1))
         if self.replication in result.errors:
             raise self.exception(result.errors[self.replication]) or StudyError("the generator failed")
-        return own_copy(
-            result.each[self.replication]
-            if result.each
-            else take(result.stacked, self.replication - self.scenario.block.start)
-        )
+        return result.row(self.replication, self.scenario.block)
 
     def methods(self) -> Iterator[Collected]:
         for call in calls_for(self.scenario, self.variants):

@@ -3,9 +3,9 @@
 import copy
 import dataclasses
 import enum
+import functools
 import types
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -35,13 +35,21 @@ def _parts(value: Any) -> Sequence[Any] | None:
     return None
 
 
-def _attributes(record: Any) -> list[str]:
+def _attributes(record: Any) -> Sequence[str]:
     """A dataclass's fields, and what else it has set, except what it can compute again."""
-    fields = [field.name for field in dataclasses.fields(record)]
-    others = getattr(record, "__dict__", {}).keys() - fields
-    return fields + sorted(
-        name for name in others if not isinstance(getattr(type(record), name, None), cached_property)
-    )
+    kind: Any = type(record)
+    fields, known = _declared(kind)
+    own = getattr(record, "__dict__", {}).keys()
+    return fields if own <= known else (*fields, *sorted(own - known))
+
+
+@functools.lru_cache(maxsize=256)
+def _declared(kind: Any) -> tuple[tuple[str, ...], frozenset[str]]:
+    fields = tuple(field.name for field in dataclasses.fields(kind))
+    computed = [
+        name for name in dir(kind) if isinstance(getattr(kind, name, None), functools.cached_property)
+    ]
+    return fields, frozenset([*fields, *computed])
 
 
 def _rebuilt(like: Any, parts: list[Any]) -> Any:
@@ -132,10 +140,13 @@ def check_block(value: Any, rows: int, in_record: bool = False) -> None:
                 f"an array of shape {value.shape} for a block of {rows} replications; every array needs "
                 "a leading replication axis (put what is fixed in a setup, or use np.broadcast_to)"
             )
+    elif isinstance(value, SCALARS):
+        return
     elif (parts := _parts(value)) is not None:
+        is_record = dataclasses.is_dataclass(value)
         for part in parts:
-            check_block(part, rows, dataclasses.is_dataclass(value))
-    elif not (isinstance(value, SCALARS) or callable(value) or (in_record and not hasattr(value, "__len__"))):
+            check_block(part, rows, is_record)
+    elif not (callable(value) or (in_record and not hasattr(value, "__len__"))):
         raise NotABlock(f"a {type(value).__name__}, which has no replication axis; return arrays")
 
 

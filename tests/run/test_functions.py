@@ -170,6 +170,22 @@ def test_a_failure_costs_only_the_rows_it_concerns(vectorized):
     assert_same_rows("steps", rows("results/study").query(f"replication < {count}"))
 
 
+def test_rare_warnings_are_traced_to_their_rows_without_a_call_for_each_row():
+    study = write_study(VECTORIZED, """
+        @study.method(vectorized=True)
+        def rare(data):
+            with open("calls", "a") as log:
+                log.write(".")
+            if (data[:, 0] > 2.8).any():
+                warnings.warn("large")
+            return data[:, 0]
+    """)  # fmt: skip
+    frame = mcstudy.run(study, replications=5000, jobs=1).replications
+    assert frame.warning.count() > 5
+    assert (frame.warning.notna() == (frame.estimate > 2.8)).all()
+    assert Path("calls").stat().st_size < 1000
+
+
 def test_one_bad_grid_value_does_not_fail_the_others():
     study = write_study(VECTORIZED, """
         @study.method(vectorized=True)

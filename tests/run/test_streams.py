@@ -1,9 +1,11 @@
 """A replication's draws depend on the seed, the scenario and its number, and on nothing else."""
 
+import secrets
+
 import numpy as np
 import pytest
 import scipy.stats
-from running import MEANS, assert_same_rows, rows, write_study
+from running import MEANS, assert_same_rows, command, rows, write_study
 
 import mcstudy
 from mcstudy.random.plain import PlainStream, stream_key
@@ -101,9 +103,34 @@ def test_seeding_at_import_and_in_a_method_does_not_hide_global_draws():
     assert mcstudy.run(study, replications=50).replications.estimate.nunique() == 50
 
 
+def test_a_generator_made_without_a_seed_is_distinct_and_reproducible():
+    study = write_study("""
+        @study.generate
+        def draw():
+            import scipy.stats  # makes generators of its own, in a worker's first call only
+
+            return [np.random.default_rng().random(), np.random.RandomState().rand()]
+
+        @study.method
+        def m(data):
+            return {"target": list("abc"), "estimate": [*data, np.random.default_rng().random()]}
+    """)
+    mcstudy.run(study, replications=60, out="once")
+    for count in (25, 60):
+        command("run", study, f"replications={count}", "out=twice")
+    assert_same_rows("once", "twice")
+    assert rows("once").estimate.nunique() == 180
+    assert mcstudy.replay("once", 59) == list(rows("once").query("replication == 59").estimate[:2])
+    assert np.random.bit_generator.randbits is secrets.randbits
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
+        (
+            "X = np.random.default_rng().random()\n@study.method\ndef m():\n    return X",
+            r"study.py, line \d+: a generator without a seed",
+        ),
         (
             "own = np.random.default_rng(1)\n@study.method\ndef m():\n    return own.random()",
             "variable `own`",
@@ -156,10 +183,10 @@ def test_a_plain_stream_is_numpys_philox_at_that_counter():
 
 
 @pytest.mark.parametrize("group", [None, 1, 10, 50, 5000])
-@pytest.mark.parametrize("limit", [1, 7, 13, 20, 251])
-def test_blocks_tile_the_replications(limit, group):
-    around = [Blocks(limit, group).around(replication) for replication in range(6000)]
+@pytest.mark.parametrize(("limit", "late"), [(1, None), (7, 7), (7, 100), (13, 61), (20, None), (251, None)])
+def test_blocks_tile_the_replications(limit, late, group):
+    around = [Blocks(limit, group, late).around(replication) for replication in range(6000)]
     for replication, block in enumerate(around[:5500]):
-        assert replication in block and len(block) <= limit
+        assert replication in block and len(block) <= (late if late and replication >= 256 * limit else limit)
         assert around[block.start] == around[block[-1]] == block
         assert group is None or block.start // group == block[-1] // group
