@@ -12,6 +12,7 @@ import scipy.stats
 from benchmarks.harness import Limit, Ratio, r_seconds, seconds
 from mcstudy import stats
 from mcstudy.stats.resampling.draws import fill_indices
+from mcstudy.stats.resampling.kernels import bootstrap_means, bootstrap_medians, bootstrap_sums, bootstrap_wls
 
 rng = np.random.default_rng(1)
 
@@ -244,6 +245,60 @@ def time_users_kernel() -> Iterator[Ratio]:
     agree(ours(x, 500).std(), peer(x, 500, rng).std(), 500)
     peers: dict[str, float | None] = {"numba with a Generator": seconds(partial(peer, x, 500, rng))}
     yield Ratio("a user's jitted bootstrap, n=200, B=500", seconds(partial(ours, x, 500)), peers)
+
+
+def time_built_in_kernels() -> Iterator[Ratio]:
+    @numba.njit
+    def by_hand(statistic: Any, data: Any, generator: Any) -> Any:
+        rows = generator.integers(0, len(data[0]), (500, len(data[0])), np.uint32)
+        return np.array([statistic(data, each) for each in rows])
+
+    def mean(data: Any, rows: Any) -> float:
+        total = 0.0
+        for i in rows:
+            total += data[0][i]
+        return total / len(rows)
+
+    def ratio(data: Any, rows: Any) -> float:
+        above = below = 0.0
+        for i in rows:
+            above, below = above + data[0][i, 0], below + data[0][i, 1]
+        return above / below
+
+    def line(data: Any, rows: Any) -> float:
+        (X, y, w), total, sx, sy, sxx, sxy = data, 0.0, 0.0, 0.0, 0.0, 0.0
+        for i in rows:
+            wx = w[i] * X[i, 1]
+            total, sx, sy, sxx, sxy = (
+                total + w[i],
+                sx + wx,
+                sy + w[i] * y[i],
+                sxx + wx * X[i, 1],
+                sxy + wx * y[i],
+            )
+        return (total * sxy - sx * sy) / (total * sxx - sx * sx)
+
+    def ratios(pairs: Any, key: Any) -> Any:
+        sums = bootstrap_sums(pairs, key, 500)
+        return sums[:, 0] / sums[:, 1]
+
+    x, pairs = rng.normal(size=200), rng.exponential(size=(200, 2))
+    for name, data, ours, statistic in (
+        ("means", (x,), lambda x, key: bootstrap_means(x, key, 500), mean),
+        (
+            "medians",
+            (x,),
+            lambda x, key: bootstrap_medians(x, key, 500),
+            lambda d, rows: np.median(d[0][rows]),
+        ),
+        ("sums", (pairs,), ratios, ratio),
+        ("wls", regression(200, 2), lambda X, y, w, key: bootstrap_wls(X, y, w, key, 500)[:, 1], line),
+    ):
+        compiled = partial(numba.njit(ours), *data, np.uint64(1))
+        peer = partial(by_hand, numba.njit(statistic), data, rng)
+        agree(compiled().std(), peer().std(), 500)
+        peers: dict[str, float | None] = {"numba with a Generator": seconds(peer)}
+        yield Ratio(f"`bootstrap_{name}` in `@njit`, n=200, B=500", seconds(compiled), peers)
 
 
 def time_growth() -> Iterator[Limit | Ratio]:

@@ -61,11 +61,19 @@ def time_schemes() -> Iterator[Ratio]:
     def splits() -> Any:
         return downdated(X, y, rng.random((200, 400)).argpartition(100)[:, :100])
 
-    def out_of_bag() -> Any:
-        counts = np.stack([np.bincount(each, minlength=400) for each in rng.integers(400, size=(200, 400))])
+    def missed_error(counts: Any) -> Any:
         weighted = X.T * counts[:, None]
         coef = np.linalg.solve(weighted @ X, weighted @ y[:, None])[..., 0]
         return ((y - coef @ X.T)[counts == 0] ** 2).mean()
+
+    def out_of_bag() -> Any:
+        drawn = rng.integers(400, size=(200, 400))
+        return missed_error(np.stack([np.bincount(each, minlength=400) for each in drawn]))
+
+    def out_of_bag_clusters() -> Any:
+        drawn = rng.integers(100, size=(200, 100)) + 100 * np.arange(200)[:, None]
+        counts = np.bincount(drawn.ravel(), minlength=200 * 100).reshape(200, 100).repeat(4, axis=1)
+        return missed_error(counts)
 
     def rolling() -> Any:
         gram, moment = (X[:, :, None] * X[:, None]).cumsum(axis=0), (X * y[:, None]).cumsum(axis=0)
@@ -75,11 +83,12 @@ def time_schemes() -> Iterator[Ratio]:
     for scheme, options, peer, tolerance in (
         ("split", {"repeats": 200}, splits, 0.1),
         ("bootstrap", {"repeats": 200}, out_of_bag, 0.1),
+        ("bootstrap", {"repeats": 200, "clusters": np.arange(400) // 4}, out_of_bag_clusters, 0.1),
         ("rolling", {}, rolling, 1e-9),
     ):
         np.testing.assert_allclose(ours(scheme, **options).error, peer(), tolerance)
         yield Ratio(
-            f"{scheme} validation of WLS, n=400, p=5",
+            f"{scheme} validation of WLS, n=400, p=5" + ", 100 clusters" * ("clusters" in options),
             seconds(partial(ours, scheme, **options)),
             {"NumPy": seconds(peer)},
         )

@@ -156,7 +156,7 @@ def read_arguments(data: Any, source: Any, axis: int | None, as_arrays: bool) ->
     """The arguments of a user's function, which keep their types. Axes before `axis` are leading."""
     arguments, in_block = named_arguments(data), isinstance(source, BlockGenerator)
     rows_axis = int(in_block) if axis is None else whole_number("axis", axis, 0, 31)
-    arrays, tables, shapes = [], [], []
+    arrays, tables, shapes, ambiguous = [], [], [], axis is None
     for name, argument in arguments.items():
         is_table = hasattr(argument, "iloc") and not as_arrays
         tables.append(argument.copy() if is_table else None)
@@ -164,10 +164,17 @@ def read_arguments(data: Any, source: Any, axis: int | None, as_arrays: bool) ->
         if array.dtype.kind == "f" or (array is not argument and np.ma.isMA(argument)):
             array = as_floats(name, argument)
         own = 0 if array.ndim == 1 or hasattr(argument, "iloc") else rows_axis
+        ambiguous &= array.ndim > own + 1 and not hasattr(argument, "iloc")
         if array.ndim <= own:
             raise ValueError(f"{name} needs rows along axis {own}, but has shape {array.shape}")
         shapes.append(array.shape[:own])
         arrays.append(array.reshape(math.prod(array.shape[:own]), *array.shape[own:]))
+    if ambiguous:
+        name, first = next(iter(arguments.items()))
+        raise ValueError(
+            f"{name} has shape {np.shape(first)}, so say which axis holds its observations: axis={rows_axis} "
+            f"if each has several values, or axis={rows_axis + 1} for a block of data sets"
+        )
     distinct = {shape for shape in shapes if shape} or {()}
     if len(distinct) > 1 or (in_block and next(iter(distinct))[:1] not in ((), (source.rows,))):
         raise ValueError(
@@ -194,13 +201,17 @@ def try_function(function: Function, block: Block) -> Function:
 
 
 def aligned(block: Block, source: Any, data: Any = None) -> Block:
-    """For arrays whose rows belong together. They are paired by position, so pandas labels must agree."""
-    lengths = [array.shape[1] for array in block.arrays]
-    if len(set(lengths)) > 1:
-        raise ValueError(f"data's arrays must have the same number of rows, but have {lengths}")
-    indexes = [each.index for each in data if hasattr(each, "iloc")] if isinstance(data, tuple) else []
-    if not all(index.equals(indexes[0]) for index in indexes[1:]):
-        raise ValueError("data's pandas objects have different indexes; align them, or pass arrays")
+    """For arrays whose rows belong together. They are paired by position, so pandas labels must agree.
+
+    Without `data`, the pairing has been checked already.
+    """
+    if data is not None:
+        lengths = [array.shape[1] for array in block.arrays]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"data's arrays must have the same number of rows, but have {lengths}")
+        indexes = [each.index for each in data if hasattr(each, "iloc")] if isinstance(data, tuple) else []
+        if not all(index.equals(indexes[0]) for index in indexes[1:]):
+            raise ValueError("data's pandas objects have different indexes; align them, or pass arrays")
     if block.n < 2:
         hint = "; a column vector must be flattened" if block.leading and block.n else ""
         raise ValueError(f"resampling needs at least 2 rows, but data has {block.n}{hint}")

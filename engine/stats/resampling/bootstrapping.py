@@ -50,8 +50,8 @@ def bootstrap(
 
     `statistic` is "mean", "median", "variance", "sd", "correlation", "wls", a formula, or a function.
     `data` is an array, a tuple of the statistic's arguments such as (X, y, weights), or a DataFrame. A
-    function's arguments have their rows on `axis`: by default 0, or 1 in a block of replications. If it
-    is `vectorized`, it gets many resamples at once, on a new first axis.
+    function's arguments have their rows on `axis`: by default 0, or 1 in a block of replications; it must
+    be given if all are matrices. A `vectorized` function gets many resamples at once, on a new first axis.
 
     `scheme` is "pairs" (rows or `clusters`, within any `strata`); "residual", "x_and_residual", "wild"
     or "parametric" for a regression; "block", "moving_block" or "stationary", with a `block_length`, for
@@ -136,9 +136,6 @@ def _scheme_maker(scheme: Any, block_length: Any, multipliers: str | None) -> Ca
 
 
 def _require_variation(sample: Sample, scheme: str) -> None:
-    if sample.units == (1 if sample.unit_strata is None else sample.unit_strata.max() + 1):
-        unit = "row" if sample.clusters is None else "cluster"
-        place = "the data hold" if sample.strata is None else "each stratum holds"
-        raise ValueError(f"there is nothing to resample: {place} only one {unit}")
+    sample.require_choice()
     if scheme in REGRESSION_SCHEMES and np.isnan(sample.fit.df[0]):
         raise ValueError(f"scheme={scheme!r} needs more rows than coefficients, but has {sample.n} rows")

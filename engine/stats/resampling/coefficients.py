@@ -6,14 +6,12 @@ import numpy as np
 
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.draws import gather
-from mcstudy.stats.resampling.refits import SMALLEST_PIVOT, refit, row_terms, term_count
+from mcstudy.stats.resampling.refits import SMALLEST_PIVOT, fits_a_table, refit, row_terms
 from mcstudy.stats.resampling.sample import Sample
 from mcstudy.stats.resampling.schemes import BLOCK_SCHEMES, Draw, NewErrors, Scheme, Simulated, Tile
 from mcstudy.stats.resampling.statistic import Statistic
 from mcstudy.stats.resampling.sums import Terms, sums_of_others
 from mcstudy.stats.resampling.whitening import Whitened
-
-_MOST_TERMS = 2**24  # in a data set's table; a larger problem is refitted from its rows
 
 
 class Coefficients(Statistic):
@@ -48,19 +46,16 @@ class Coefficients(Statistic):
         fixed = isinstance(scheme, NewErrors) and not scheme.moves_rows
         if fixed and (self.cov is None or sample.clusters is None):
             return self._with_fixed_design(scheme)
-        if self.cov in (None, "classical") and self._fits_a_table(sample):
+        if self.cov in (None, "classical") and fits_a_table(sample.n, self.size):
             return self._with_drawn_rows(scheme)
         return None
-
-    def _fits_a_table(self, sample: Sample) -> bool:
-        return term_count(self.size) * sample.n <= _MOST_TERMS
 
     def _room(self, scheme: Scheme) -> Floats:
         return np.empty((len(scheme.sample), self.size * (2 if self.cov else 1), scheme.resamples))
 
     def _with_drawn_rows(self, scheme: Scheme) -> Floats:
         fit, p, out = scheme.sample.fit, self.size, self._room(scheme)
-        terms, df = Terms(scheme.sample.by_unit(row_terms(fit))), fit.df
+        terms, df = Terms(scheme.sample.by_unit(row_terms(fit.basis, fit.residuals))), fit.df
 
         def solve(tile: Tile, draw: Draw) -> None:
             part = tile.data_sets
@@ -108,9 +103,9 @@ class Coefficients(Statistic):
         if sample.clusters is None:
             left_out = fit.residuals / _clear_of_one(fit.leverage)
             return origin[..., None] - fit.sensitivity.mT * left_out[:, None]
-        if not self._fits_a_table(sample):
+        if not fits_a_table(sample.n, self.size):
             return None
-        sums = np.ascontiguousarray(sums_of_others(sample.by_unit(row_terms(fit)).mT).mT)
+        sums = np.ascontiguousarray(sums_of_others(sample.by_unit(row_terms(fit.basis, fit.residuals)).mT).mT)
         out = np.empty((len(sample), self.size, sample.units))
         refit(sums, origin, fit.transform, fit.df, 0, out)
         return out

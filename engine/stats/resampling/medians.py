@@ -38,7 +38,7 @@ class Median(Statistic):
         if sample.clusters is None:
             middles = [k + (ranks <= k) for k in ((n - 2) // 2, (n - 1) // 2)]
         else:
-            edges = sample.cluster_rows[1]
+            edges = sample.unit_rows[1]
             sizes = np.diff(edges)
             gaps = np.sort(sample.clusters * n + ranks) % n - (np.arange(n) - edges[:-1].repeat(sizes))
             middles = [

@@ -7,76 +7,104 @@ then e².
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import kernel
-from mcstudy.numeric.lanes import LANES, if_greater, load, root, splat, store
+from mcstudy.numeric.jit import kernel, leaf
+from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, root, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.resampling.whitening import Whitened
+from mcstudy.stats.regression.panels import plain_int
+from mcstudy.stats.regression.stacks import factor_gram, gather, new_stack
 
 # A refit from sums has a relative error of about 1e-16 / (its smallest pivot). Below this it is redone.
 SMALLEST_PIVOT = 1e-5
+_MOST_TERMS = 2**24  # in a data set's table; a larger problem is refitted from its rows
 
 
+@register_jitable
 def term_count(p: int) -> int:
     return (p + 1) * (p + 2) // 2
 
 
-def row_terms(fit: Whitened) -> Floats:
+@register_jitable
+def fits_a_table(n: int, p: int) -> bool:
+    return term_count(p) * n <= _MOST_TERMS
+
+
+@kernel
+def row_terms(basis: Floats, residuals: Floats) -> Floats:
     """Shape (data sets, n, terms)."""
-    columns = [*np.moveaxis(fit.basis, 2, 0), fit.residuals]
-    terms = np.empty((term_count(len(columns) - 1), *fit.residuals.shape))
-    for j, column in enumerate(columns):
-        for k in range(j + 1):
-            np.multiply(column, columns[k], out=terms[j * (j + 1) // 2 + k])
-    return np.moveaxis(terms, 0, 2)
+    count, n, p = basis.shape
+    terms = np.empty((count, n, term_count(p)))
+    for r in range(count):
+        for i in range(n):
+            for j in range(p + 1):
+                value, first = basis[r, i, j] if j < p else residuals[r, i], np.uintp(j * (j + 1) // 2)
+                for k in range(np.uintp(j)):
+                    terms[r, i, first + k] = value * basis[r, i, k]
+                terms[r, i, first + np.uintp(j)] = value * value
+    return terms
+
+
+@leaf
+def solve_stack(gram: Floats, floors: Floats, factor: Floats, coef: Floats) -> None:
+    """Fit eight regressions from Gram matrices of [X y]: NaN where a pivot is not above its floor.
+
+    A column of zeros with a negative floor gets 0. `factor` is left with the Cholesky factor, whose first
+    p diagonal elements are inverted.
+    """
+    p, doubt = len(coef), splat(0.0)
+    factor_gram(gram, p + 1, 0.0, factor)
+    for j in range(p):
+        diagonal = load(factor, (j, j))
+        doubt = if_greater(diagonal * diagonal, load(floors, (j,)), doubt, np.nan)
+        store(factor, (j, j), if_greater(diagonal, 0.0, 1.0 / diagonal, 0.0))
+    for j in range(p - 1, -1, -1):
+        value = load(factor, (p, j)) + doubt
+        for k in range(p - 1, j, -1):
+            value -= load(factor, (k, j)) * load(coef, (k,))
+        store(coef, (j,), value * load(factor, (j, j)))
 
 
 @kernel
 def refit(sums: Floats, coef: Floats, transform: Floats, df: Floats, first: Any, out: Floats) -> None:
     """Put coef + transform δ for `sums[r, b]` in `out[r, :p, first + b]`, or NaN if that would be inaccurate.
 
-    If `out` has 2p rows, the classical standard errors on `df` degrees of freedom follow. Eight
-    resamples are solved at once, by Gaussian elimination on their terms.
+    If `out` has 2p rows, the classical standard errors on `df` degrees of freedom follow.
     """
     p, count = coef.shape[1], sums.shape[1]
-    a, inverse = np.empty((p + 1, p + 1, LANES)), np.empty((p, LANES))
-    work, result = np.empty((p, LANES)), np.empty((2 * p, LANES))
+    gram, factor, terms = (
+        new_stack((p + 1, p + 1)),
+        new_stack((p + 1, p + 1)),
+        aligned_zeros((sums.shape[2], LANES)),
+    )
+    lines = new_stack((plain_int(5), p))
+    floors, step, work, result = lines[0], lines[1], lines[2], lines[3:].reshape(2 * p, LANES)
     for r in range(len(sums)):
+        own = sums[r]
+        for j in range(p):
+            store(floors, (j,), splat(SMALLEST_PIVOT if coef[r, j] == coef[r, j] else -1.0))
         for b in range(0, count, LANES):
+            gather(own, b, count, plain_int(1), terms)
             for j in range(p + 1):
                 for k in range(j + 1):
-                    for lane in range(LANES):
-                        a[j, k, lane] = sums[r, min(b + lane, count - 1), j * (j + 1) // 2 + k]
-            squares, doubt = load(a, (p, p)), splat(0.0)
+                    store(gram, (j, k), load(terms, (j * (j + 1) // 2 + k,)))
+            solve_stack(gram, floors, factor, step)
+            rss = load(factor, (p, p)) * load(factor, (p, p))
+            sigma2 = if_greater(SMALLEST_PIVOT * load(gram, (p, p)), rss, np.nan, rss) / df[r]
             for j in range(p):
-                pivot = load(a, (j, j)) if coef[r, j] == coef[r, j] else splat(1.0)  # aliased: all zeros
-                doubt = if_greater(pivot, SMALLEST_PIVOT, doubt, np.nan)
-                store(inverse, (j,), 1.0 / pivot)
-                for i in range(p, j, -1):
-                    multiple = load(a, (i, j)) * load(inverse, (j,))
-                    for k in range(j + 1, i + 1):
-                        store(a, (i, k), load(a, (i, k)) - multiple * load(a, (k, j)))
-                    store(a, (i, j), multiple)
-            # Now `a` holds the unit triangle of L D L', and its corner the residual sum of squares.
-            rss = load(a, (p, p))
-            sigma2 = if_greater(SMALLEST_PIVOT * squares, rss, np.nan, rss) / df[r] + doubt
-            for j in range(p - 1, -1, -1):
-                step = load(a, (p, j))
-                for k in range(j + 1, p):
-                    step -= load(a, (k, j)) * load(a, (p, k))
-                store(a, (p, j), step)
-            for j in range(p):
-                change, variance = doubt, splat(0.0 * coef[r, j])
+                value = splat(0.0)
                 for k in range(p):
-                    change += transform[r, j, k] * load(a, (p, k))
-                store(result, (j,), coef[r, j] + change)
+                    value += transform[r, j, k] * load(step, (k,))
+                store(result, (j,), coef[r, j] + value)
                 if out.shape[1] > p:
+                    variance = 0.0 * load(result, (j,))
                     for k in range(p):
                         solved = splat(transform[r, j, k])
                         for i in range(k):
-                            solved -= load(a, (k, i)) * load(work, (i,))
+                            solved -= load(factor, (k, i)) * load(work, (i,))
+                        solved *= load(factor, (k, k))
                         store(work, (k,), solved)
-                        variance += solved * solved * load(inverse, (k,))
+                        variance += solved * solved
                     store(result, (p + j,), root(variance * sigma2))
             for j in range(out.shape[1]):
                 for lane in range(min(LANES, count - b)):

@@ -60,9 +60,10 @@ class Sample:
         return strata
 
     @cached_property
-    def cluster_rows(self) -> tuple[Codes, Codes]:
-        """The rows in order of cluster, and where each cluster starts and the last one ends."""
-        assert self.clusters is not None
+    def unit_rows(self) -> tuple[Codes, Codes]:
+        """The rows in order of unit, and where each unit starts and the last one ends."""
+        if self.clusters is None:
+            return np.arange(self.n), np.arange(self.n + 1)
         return in_groups(self.clusters)
 
     @cached_property
@@ -72,11 +73,18 @@ class Sample:
 
         return whiten(*self.arrays)
 
+    def require_choice(self) -> None:
+        """Raise if every resample would be the data themselves."""
+        if self.units == (1 if self.unit_strata is None else self.unit_strata.max() + 1):
+            unit = "row" if self.clusters is None else "cluster"
+            place = "the data hold" if self.strata is None else "each stratum holds"
+            raise ValueError(f"there is nothing to resample: {place} only one {unit}")
+
     def by_unit(self, values: NDArray[Any]) -> NDArray[Any]:
         """Add up each cluster's rows, which lie along axis 1."""
         if self.clusters is None:
             return values
-        order, edges = self.cluster_rows
+        order, edges = self.unit_rows
         return np.add.reduceat(values.take(order, axis=1), edges[:-1], axis=1)
 
     def take(self, data_set: int, rows: NDArray[Any]) -> Arrays:

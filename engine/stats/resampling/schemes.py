@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats
@@ -34,10 +35,15 @@ class Tile(NamedTuple):
         return self.resamples.stop - self.resamples.start
 
 
+@register_jitable
+def resamples_a_tile(bytes_each: int) -> int:
+    return max(1, _TILE_BYTES // max(bytes_each, 128))
+
+
 @lru_cache(maxsize=16)
 def tiles(data_sets: int, resamples: int, bytes_each: int) -> list[Tile]:
     """The cuts between resamples, and so the draws, do not depend on the number of data sets."""
-    fitting = max(1, _TILE_BYTES // max(bytes_each, 128))
+    fitting = resamples_a_tile(bytes_each)
     across, down = min(fitting, resamples), max(1, fitting // resamples)
     return [
         Tile(slice(r, r + down), slice(b, min(b + across, resamples)), b // across)
@@ -112,7 +118,7 @@ class Pairs(Scheme):
                 tuple(_rows(array[data_set], draw.indices) for array in sample.arrays), sample.strata
             )
             return
-        order, edges = sample.cluster_rows
+        order, edges = sample.unit_rows
         sizes = np.diff(edges)
         together = len(draw.indices) if (sizes == sizes[0]).all() else 1
         for drawn in draw.indices.reshape(-1, together, sample.units):
@@ -156,7 +162,9 @@ class NewErrors(Scheme):
     def data(self, data_set: int, draw: Draw) -> Iterator[Sample]:
         sample, fit = self.sample, self.sample.fit
         rows = slice(None) if draw.indices is None else draw.indices.astype(np.intp)
-        y = fit.fitted[data_set][rows] + draw.errors / fit.root_weights[data_set][rows]
+        roots = fit.root_weights[data_set]
+        fitted = sample.arrays[1][data_set] - fit.residuals[data_set] / roots
+        y = fitted[rows] + draw.errors / roots[rows]
         if isinstance(rows, slice):
             arrays = [array[data_set, None].repeat(len(y), axis=0) for array in sample.arrays]
         else:

@@ -14,30 +14,40 @@ class Terms:
     """Terms of shape (data sets, units, m), laid out so that one load fetches eight of a unit's."""
 
     def __init__(self, terms: Floats) -> None:
-        count, units, self.width = terms.shape
-        if self.width == 1:
-            self.table = np.ascontiguousarray(terms[..., 0])
-            return
-        panels = -(-self.width // LANES)
-        self.table = aligned_zeros((count, panels, units, LANES))
-        for panel in range(panels):
-            part = terms[..., panel * LANES : (panel + 1) * LANES]
-            self.table[:, panel, :, : part.shape[-1]] = part
+        self.width, terms = terms.shape[2], np.ascontiguousarray(terms)
+        self.table = terms[..., 0] if self.width == 1 else in_panels(terms)
 
     def sums(self, data_sets: slice, indices: Indices) -> Floats:
         """Shape (data sets, resamples, m or more)."""
-        table, alone = self.table[data_sets], self.width == 1
-        out = np.empty((*indices.shape[:2], 1 if alone else table.shape[1] * LANES))
-        add = _add_numbers if alone else _add_panels if indices.shape[2] < _BEYOND_THE_CACHE else _add_counted
-        add(table, indices, out)
+        table = self.table[data_sets]
+        if self.width == 1:
+            out = np.empty(indices.shape[:2])
+            add_numbers(table, indices, 0, out)
+            return out[..., None]
+        out = np.empty((*indices.shape[:2], table.shape[1] * LANES))
+        (add_panels if indices.shape[2] < _BEYOND_THE_CACHE else _add_counted)(table, indices, out)
         return out
 
 
 @kernel
-def _add_numbers(table: Floats, indices: Indices, out: Floats) -> None:
+def in_panels(terms: Floats) -> Floats:
+    """Shape (data sets, panels, units, 8)."""
+    count, units, width = terms.shape
+    table = aligned_zeros((count, -(-width // LANES), units, LANES))
+    for r in range(count):
+        for i in range(units):
+            for panel in range(width // LANES):
+                store(table, (r, panel, i), load(terms, (r, i, panel * LANES)))
+            for k in range(width % LANES):
+                table[r, -1, i, k] = terms[r, i, np.uintp(width // LANES * LANES + k)]
+    return table
+
+
+@kernel
+def add_numbers(table: Floats, indices: Indices, first: int, out: Floats) -> None:
     n = indices.shape[2]
     for r in range(out.shape[0]):
-        for b in range(out.shape[1]):
+        for b in range(indices.shape[1]):
             s0 = s1 = s2 = s3 = 0.0  # four chains hide the latency of an addition
             for i in range(n // 8):
                 s0 += table[r, indices[r, b, 8 * i]] + table[r, indices[r, b, 8 * i + 4]]
@@ -46,11 +56,11 @@ def _add_numbers(table: Floats, indices: Indices, out: Floats) -> None:
                 s3 += table[r, indices[r, b, 8 * i + 3]] + table[r, indices[r, b, 8 * i + 7]]
             for i in range(n - n % 8, n):
                 s0 += table[r, indices[r, b, i]]
-            out[r, b, 0] = (s0 + s1) + (s2 + s3)
+            out[r, np.uintp(first + b)] = (s0 + s1) + (s2 + s3)
 
 
 @kernel
-def _add_panels(table: Floats, indices: Indices, out: Floats) -> None:
+def add_panels(table: Floats, indices: Indices, out: Floats) -> None:
     n = indices.shape[2]
     for r in range(out.shape[0]):
         for panel in range(table.shape[1]):
@@ -69,7 +79,7 @@ def _add_panels(table: Floats, indices: Indices, out: Floats) -> None:
 
 @kernel
 def _add_counted(table: Floats, indices: Indices, out: Floats) -> None:
-    """As `_add_panels`, but reads a large table in order: only the counts are visited at random."""
+    """As `add_panels`, but reads a large table in order: only the counts are visited at random."""
     counts = np.empty(table.shape[2], np.uint32)
     for r in range(out.shape[0]):
         for b in range(out.shape[1]):

@@ -24,7 +24,6 @@ class Whitened:
     basis: Floats  # (data sets, n, p): orthonormal columns that span √w X; zero where aliased
     transform: Floats  # (data sets, p, p)
     residuals: Floats  # (data sets, n), times √w
-    fitted: Floats
     root_weights: Floats
 
     @cached_property
@@ -52,51 +51,42 @@ class Whitened:
 
 
 def whiten(X: Floats, y: Floats, weights: Floats | None = None) -> Whitened:
-    count, n, p = X.shape
-    coef, residuals, root_weights = np.empty((count, p)), np.empty((count, n)), np.ones((count, n))
-    centred, inverse, transform = np.empty(X.shape), np.empty((count, p, p)), np.empty((count, p, p))
-    given = np.empty((count, 0)) if weights is None else weights
+    given = np.empty((len(X), 0)) if weights is None else weights
     inputs = as_floats("X", X), as_floats("y", y), as_floats("weights", given)
-    _fit_each(*inputs, coef, residuals, root_weights, centred, inverse, transform)
-    return Whitened(coef, centred @ inverse, transform, residuals * root_weights, y - residuals, root_weights)
+    coef, residuals, root_weights, centred, inverse, transform = fit_each(*inputs)
+    return Whitened(coef, centred @ inverse, transform, residuals, root_weights)
 
 
 @kernel
-def _fit_each(
-    X: Floats,
-    y: Floats,
-    weights: Floats,
-    coef: Floats,
-    residuals: Floats,
-    root_weights: Floats,
-    centred: Floats,
-    inverse: Floats,
-    transform: Floats,
-) -> None:
+def fit_each(X: Floats, y: Floats, weights: Floats) -> tuple[Floats, ...]:
+    """The parts of a `Whitened`, whose basis is `centred` times `inverse`. All are NaN without a fit."""
     count, n, p = X.shape
+    coef, residuals, roots = np.empty((count, p)), np.empty((count, n)), np.empty((count, n))
+    centred, inverse, transform = np.empty(X.shape), np.empty((count, p, p)), np.empty((count, p, p))
     space = workspace(n, p)
     for r in range(count):
         solution = fit_into(X[r], y[r], weights[r], space, coef[r], residuals[r])
-        fitted = solution.status == OK
+        unit = 1.0 if solution.status == OK else np.nan
         for i in range(n):
-            if weights.shape[1]:
-                root_weights[r, i] = np.sqrt(weights[r, i]) if fitted else np.nan
+            roots[r, i] = root = unit * np.sqrt(weights[r, i]) if weights.shape[1] else unit
+            residuals[r, i] *= root
             for j in range(p):
-                centred[r, i, j] = (X[r, i, j] - space.centre[j]) * root_weights[r, i] if fitted else np.nan
-        fill_maps(space, solution.intercept, inverse[r], transform[r])
-        if not fitted:
-            inverse[r].fill(np.nan)
-            transform[r].fill(np.nan)
+                centred[r, i, j] = (X[r, i, j] - space.centre[j]) * root
+        fill_transform(space, solution.intercept, transform[r])
+        for j in range(p):
+            for k in range(p):
+                inverse[r, j, k], transform[r, j, k] = unit * space.inverse[k, j], unit * transform[r, j, k]
+    return coef, residuals, roots, centred, inverse, transform
 
 
 @leaf_inline
-def fill_maps(space: Workspace, intercept: int, inverse: Floats, transform: Floats) -> None:
-    """After a fit: centred rows times `inverse` are the basis, and `transform` is as in `Whitened`."""
-    p = len(space.inverse)
+def fill_transform(space: Workspace, intercept: int, transform: Floats) -> None:
+    """That of a `Whitened`, after a fit."""
+    p = len(transform)
     for k in range(p):
         shift = 0.0
         for j in range(p):
-            inverse[j, k] = transform[j, k] = space.inverse[k, j]
-            shift += space.centre[j] * inverse[j, k]
+            transform[j, k] = space.inverse[k, j]
+            shift += space.centre[j] * transform[j, k]
         if intercept >= 0:
             transform[intercept, k] -= shift

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from mcstudy.stats.arrays import as_floats
+from mcstudy.stats.regression.inputs import ABSENT
 from mcstudy.stats.resampling.sample import Codes, Sample
+from mcstudy.stats.validation.leverages import score_rows
 from mcstudy.stats.validation.scores import Tally
 from mcstudy.stats.validation.splits import Rounds
-from mcstudy.stats.validation.updates import score_splits, table_room
-
-_NO_WEIGHTS = as_floats("weights", np.empty((1, 0)))
+from mcstudy.stats.validation.tables import table_room
+from mcstudy.stats.validation.updates import score_splits
 
 
 class RegressionScorer:
@@ -24,20 +25,39 @@ class RegressionScorer:
     def score(
         self, sample: Sample, part: slice, rounds: Rounds, tally: Tally, offset: int, first: int
     ) -> None:
-        X, y, *weights = [
-            as_floats("data", array[part]) if array.flags.writeable else array[part]
-            for array in sample.arrays
-        ]
-        start, coef = offset + part.start, tally.output("coef", X.shape[2:], preset=False)
-        totals = tally.split_totals, tally.split_sizes, tally.row_totals, tally.row_counts
-        w = weights[0] if weights else _NO_WEIGHTS
-        if not score_splits(
-            X, y, w, table_room(*X.shape[1:]), *rounds, start, first, (coef, tally.failed, *totals)
-        ):
+        """From the data's sums; where those are ill-conditioned, from whitened ones; else by refitting."""
+        X, y, w = [*sample.arrays, ABSENT][:3]
+        if part.start or part.stop < len(X):
+            X, y, w = X[part], y[part], w if w is ABSENT else w[part]
+        if X.flags.writeable:
+            X, y, w = as_floats("X", X), as_floats("y", y), as_floats("weights", w)
+        start, coef = offset + part.start, tally.coefficients(X.shape[2])
+        outputs = (
+            coef,
+            tally.failed,
+            tally.split_totals,
+            tally.split_sizes,
+            tally.row_totals,
+            tally.row_counts,
+        )
+        if rounds.bounds is None:
+            unsure = score_rows(X, y, w, start, outputs)
+        else:
+            rest = table_room(*X.shape[1:]), rounds.order, rounds.bounds, start, first, outputs
+            unsure = score_splits(X, y, w, False, *rest)
+        if not unsure:
             return
-        unsure = tally.failed[start : start + len(X), first : first + rounds.total]
+        fit, place = sample.fit, (slice(start, start + len(X)), slice(first, first + rounds.total))
         with np.errstate(all="ignore"):
-            for r, s in np.argwhere(unsure & ~np.isnan(sample.fit.residuals[part, :1])):
+            if rounds.bounds is not None:
+                waiting, steps = tally.failed[place].copy(), coef.mT[place]
+                whitened = fit.basis[part], fit.residuals[part], np.sign(fit.root_weights[part])
+                X, y, w = (as_floats("data", each) for each in whitened)
+                score_splits(X, y, w, True, *rest)
+                np.copyto(
+                    steps, fit.coef[part, None] + steps @ fit.transform[part].mT, where=waiting[..., None]
+                )
+            for r, s in np.argwhere(tally.failed[place] & ~np.isnan(fit.residuals[part, :1])):
                 _score_directly(sample, part.start + r, *rounds.rows(r, s), tally, start + r, first + s)
 
 

@@ -33,13 +33,19 @@ class Tally:
         self.split_totals = np.zeros(self.split_sizes.shape + shape)
         self.row_totals = np.zeros(self.row_counts.shape + shape)
 
-    def output(self, name: str, shape: tuple[int, ...], preset: bool = True) -> Floats:
-        """NaN at first, unless the caller will fill all of it."""
+    def coefficients(self, p: int) -> Floats:
+        """The output "coef", with the splits last, for a kernel that will fill all of it."""
+        if self.outputs:
+            return self.outputs["coef"].mT
+        require_room("repeats or the number of data sets", self.failed.size * p)
+        coef = np.empty((len(self.failed), p, self.failed.shape[1]))
+        self.outputs["coef"] = coef.mT
+        return coef
+
+    def output(self, name: str, shape: tuple[int, ...]) -> Floats:
         if name not in self.outputs:
             require_room("repeats or the number of data sets", self.failed.size * math.prod(shape))
-            self.outputs[name] = np.empty(self.failed.shape + shape)
-            if preset:
-                self.outputs[name].fill(np.nan)
+            self.outputs[name] = np.full(self.failed.shape + shape, np.nan)
         if self.outputs[name].shape[2:] != shape:
             raise ValueError(
                 f"output {name!r} had shape {self.outputs[name].shape[2:]} at first, and then {shape}"

@@ -6,32 +6,35 @@ a … b − 1, which may wrap around, and tests on positions c … d − 1.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcstudy.numeric.jit import kernel
 from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling.draws import Indices, other_keys, uniform_indices
 from mcstudy.stats.resampling.sample import Codes, Sample, ranges
 from mcstudy.stats.resampling.schemes import Pairs, Tile
 from mcstudy.stats.resampling.shuffles import Shuffler
 
-_WORTH_SORTING = 5000  # rows a fold; a table beyond the cache is read far faster in order
+_WORTH_SORTING = 50_000  # rows; a table beyond the cache is read far faster in order
 
 
 class Rounds(NamedTuple):
     order: Indices  # (data sets or 1, rounds, positions)
-    bounds: Codes  # (data sets or 1, rounds or 1, splits, 4)
-    row_by_row: bool = False  # split i leaves out row i alone
+    bounds: Codes | None  # (data sets or 1, rounds or 1, splits, 4); None if split i leaves out row i
 
     @property
     def total(self) -> int:
-        return self.order.shape[1] * self.bounds.shape[2]
+        return self.order.shape[2] if self.bounds is None else self.order.shape[1] * self.bounds.shape[2]
 
     def rows(self, data_set: int, split: int) -> tuple[Any, Any]:
         """A split's training and test rows, each in the data's order. Splits count across rounds."""
+        if self.bounds is None:
+            return np.delete(self.order[0, 0], split), self.order[0, 0, split : split + 1]
         round_, within = divmod(split, self.bounds.shape[2])
         order, (a, b, c, d) = (
             self.order[data_set % len(self.order), round_],
@@ -56,13 +59,22 @@ class Fixed(Splitter):
 
     order: Codes
     bounds: Codes
-    row_by_row: bool = False
 
     def __post_init__(self) -> None:
         self.splits = len(self.bounds)
 
     def rounds(self, tile: Tile) -> Rounds:
-        return Rounds(self.order[None, None].astype(np.uint32), self.bounds[None, None], self.row_by_row)
+        return Rounds(self.order[None, None].astype(np.uint32), self.bounds[None, None])
+
+
+class RowByRow(Splitter):
+    """Split i leaves out row i. Its bounds follow from that, so they need no table."""
+
+    def __init__(self, n: int) -> None:
+        self.splits = n
+
+    def rounds(self, tile: Tile) -> Rounds:
+        return Rounds(np.arange(self.splits, dtype=np.uint32)[None, None], None)
 
 
 def resubstitution(sample: Sample) -> Splitter:
@@ -73,15 +85,18 @@ def leave_one_out(sample: Sample) -> Splitter:
     """A row or a cluster at a time."""
     if sample.units < 2:
         raise ValueError("cross-validation needs at least 2 folds, clusters or rows, but has 1")
-    n = sample.n
-    order, edges = (np.arange(n), np.arange(n + 1)) if sample.clusters is None else sample.cluster_rows
-    return Fixed(order, _complements(edges[:-1], edges[1:], n), sample.clusters is None)
+    if sample.clusters is None:
+        return RowByRow(sample.n)
+    order, edges = sample.unit_rows
+    return Fixed(order, _complements(edges[:-1], edges[1:], sample.n))
 
 
-def rolling(sample: Sample, initial: Any, horizon: Any, step: Any, window: Any) -> Splitter:
+def rolling(
+    sample: Sample, initial: Any = None, horizon: Any = 1, step: Any = None, window: Any = None
+) -> Splitter:
     """Train on the rows before an origin, or the last `window` of them, and test on the next `horizon`."""
     n = sample.n
-    horizon = whole_number("horizon", 1 if horizon is None else horizon, 1, n - 1)
+    horizon = whole_number("horizon", horizon, 1, n - 1)
     window = None if window is None else whole_number("window", window, 1, n - horizon)
     initial = whole_number("initial", (window or n // 2) if initial is None else initial, 1, n - horizon)
     origins = np.arange(initial, n - horizon + 1, whole_number("step", horizon if step is None else step, 1))
@@ -97,8 +112,8 @@ class Dealt(Splitter):
 
     def __init__(self, sample: Sample, tested: int, splits: int, repeats: int) -> None:
         self.sample, self.tested, self.splits, self.repeats = sample, tested, splits, repeats
-        units, strata = sample.units, sample.unit_strata
-        self.shuffler = _plain_shuffler(units) if strata is None else Shuffler(units, strata, units)
+        units = sample.units
+        self.shuffler = Shuffler(units, sample.unit_strata, units)
 
     def rounds(self, tile: Tile) -> Rounds:
         sample = self.sample
@@ -108,18 +123,18 @@ class Dealt(Splitter):
         ends, bounds = _even_groups(self.tested, self.splits, sample.units)
         units = shuffled if sample.strata is None else self._deal(shuffled, keys, tile)
         if sample.clusters is None:
-            if sample.n > _WORTH_SORTING * self.splits:
-                for group in np.split(units, ends[1:], axis=2):
-                    group.sort()
+            if sample.n > _WORTH_SORTING and self.splits < 256:
+                _sort_groups(units, ends)
             return Rounds(units, bounds)
-        order, starts = sample.cluster_rows
+        order, starts = sample.unit_rows
         sizes = np.diff(starts)[units]
         edges = np.cumsum(np.insert(sizes, 0, 0, axis=2), axis=2)[..., ends]
         rows = order[ranges(starts[units.ravel()], sizes.ravel())].reshape(*units.shape[:2], sample.n)
         return Rounds(rows.astype(np.uint32), _complements(edges[..., :-1], edges[..., 1:], sample.n))
 
     def _deal(self, shuffled: Indices, keys: Any, tile: Tile) -> Indices:
-        units, by_stratum = self.sample.units, self.shuffler.order
+        assert self.shuffler.within is not None
+        units, by_stratum = self.sample.units, self.shuffler.within[0]
         if self.splits > 1:
             places = np.argsort(np.arange(units) % self.splits, kind="stable")
             return shuffled.take(by_stratum[places], axis=2)
@@ -131,9 +146,20 @@ class Dealt(Splitter):
         )
 
 
-@lru_cache(maxsize=1)
-def _plain_shuffler(units: int) -> Shuffler:
-    return Shuffler(units, None, units)
+@kernel
+def _sort_groups(orders: Indices, ends: Codes) -> None:
+    """Put each group's rows, and those after the last group, in the data's order. For up to 255 groups."""
+    n = orders.shape[2]
+    groups, places = np.empty(n, np.uint8), np.empty(len(ends), np.uintp)
+    for r, k in np.ndindex(orders.shape[:2]):
+        order = orders[r, k]
+        for group in range(len(ends)):
+            places[group] = ends[group]
+            for i in order[ends[group] : ends[group + 1] if group + 1 < len(ends) else n]:
+                groups[i] = group
+        for i in range(n):
+            order[places[groups[i]]] = i
+            places[groups[i]] += np.uintp(1)
 
 
 @lru_cache(maxsize=8)
@@ -158,20 +184,47 @@ def random_splits(sample: Sample, test_size: Any, repeats: int) -> Splitter:
 
 
 class OutOfBag(Splitter):
-    """Train on a bootstrap resample, and test on the rows that it missed."""
+    """Train on a bootstrap resample of rows or clusters, and test on the rows that it missed."""
 
     def __init__(self, sample: Sample, repeats: int) -> None:
+        sample.require_choice()
         self.pairs, self.repeats = Pairs(sample, sample.keys, repeats), repeats
+        self.rows, self.edges = sample.unit_rows
 
     def rounds(self, tile: Tile) -> Rounds:
-        drawn = self.pairs.draw(tile).indices
-        count, repeats, n = drawn.shape
-        seen = np.zeros(drawn.shape, bool)
-        seen.reshape(-1)[drawn + n * np.arange(count * repeats).reshape(count, repeats, 1)] = True
-        bounds = np.tile([0, n, n, 2 * n], (count, repeats, 1, 1))
-        bounds[..., 0, 3] -= seen.sum(axis=2)
-        missed_first = np.argsort(seen, kind="stable").astype(np.uint32)
-        return Rounds(np.concatenate([drawn, missed_first], axis=2), bounds)
+        drawn, n = self.pairs.draw(tile).indices, len(self.rows)
+        longest = n if drawn.shape[2] == n else np.diff(self.edges)[drawn].sum(axis=2).max()
+        order = np.empty((*drawn.shape[:2], longest + n), np.uint32)
+        bounds = np.empty((*drawn.shape[:2], 1, 4), np.intp)
+        _lay_out_bags(drawn, self.rows, self.edges, order, bounds)
+        return Rounds(order, bounds)
+
+
+@kernel
+def _lay_out_bags(drawn: Indices, rows: Codes, edges: Codes, order: Indices, bounds: Codes) -> None:
+    """Each order gets the rows of the drawn units, and then those of the rest."""
+    missed = np.empty(len(rows), np.bool_)
+    for r, b in np.ndindex(drawn.shape[:2]):
+        own, end = order[r, b], np.uintp(0)
+        missed.fill(True)
+        for unit in drawn[r, b]:
+            for k in range(np.uintp(edges[unit]), np.uintp(edges[unit + np.uint32(1)])):
+                own[end], missed[np.uintp(rows[k])], end = rows[k], False, end + np.uintp(1)
+        bounds[r, b, 0, 0], bounds[r, b, 0, 1], bounds[r, b, 0, 2] = 0, end, end
+        for i in range(len(rows)):
+            own[end], end = i, end + np.uintp(missed[i])  # a branch would be mispredicted
+        bounds[r, b, 0, 3] = end
+
+
+# Each makes a splitter from a sample, the number of repeats and the options that were given.
+SCHEMES: dict[str, Callable[[Sample, int, dict[str, Any]], Splitter]] = {
+    "vfold": lambda sample, repeats, given: v_fold(sample, given.get("folds"), repeats),
+    "loo": lambda sample, *_: leave_one_out(sample),
+    "resubstitution": lambda sample, *_: resubstitution(sample),
+    "split": lambda sample, repeats, given: random_splits(sample, given.get("test_size"), repeats),
+    "bootstrap": lambda sample, repeats, _: OutOfBag(sample, repeats),
+    "rolling": lambda sample, _, given: rolling(sample, **given),
+}
 
 
 def _complements(starts: Codes, stops: Codes, n: int) -> Codes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from mcstudy.stats.arrays import Floats, one_of
 from mcstudy.stats.options import whole_number
 from mcstudy.stats.resampling import arguments
 from mcstudy.stats.resampling.evaluation import report_failures
-from mcstudy.stats.resampling.sample import Block, Sample
+from mcstudy.stats.resampling.sample import Block
 from mcstudy.stats.resampling.schemes import tiles
 from mcstudy.stats.validation import splits
 from mcstudy.stats.validation.linear import RegressionScorer
@@ -27,9 +27,10 @@ _OPTIONS = {
     "loo": ("clusters",),
     "resubstitution": (),
     "split": ("test_size", "repeats", "strata", "clusters"),
-    "bootstrap": ("repeats", "strata"),
+    "bootstrap": ("repeats", "strata", "clusters"),
     "rolling": ("initial", "horizon", "step", "window"),
 }
+_NAMES = ("folds", "repeats", "test_size", "strata", "clusters", "initial", "horizon", "step", "window")
 _REPEATS = {"split": 100, "bootstrap": 100}
 
 
@@ -43,12 +44,16 @@ class CrossValidation:
 
     error: Any
     fold_sizes: NDArray[np.int64]
-    failures: Any
+    outputs: dict[str, Floats]  # the model's others, such as a regression's "coef", with an axis of folds
     labels: tuple[str, ...] | None
+    _failed: NDArray[np.bool_]
     _fold_totals: Floats
     _row_totals: Floats
     _row_counts: NDArray[np.int32]
-    _outputs: NDArray[Any]  # a structured array, so that it has the leading axes like every other field
+
+    @property
+    def failures(self) -> Any:
+        return self._failed.sum(axis=-1)
 
     @property
     def errors(self) -> Floats:
@@ -57,11 +62,6 @@ class CrossValidation:
     @property
     def fold_errors(self) -> Floats:
         return _mean(self._fold_totals, self.fold_sizes)
-
-    @property
-    def outputs(self) -> dict[str, Floats]:
-        """The model's other outputs, such as a regression's "coef", with an axis of folds."""
-        return {name: self._outputs[name] for name in self._outputs.dtype.names or ()}
 
     def __repr__(self) -> str:
         folds = self.fold_sizes.shape[-1]
@@ -95,14 +95,16 @@ def cross_validate(
     "split" (`test_size` is a share or a count), "bootstrap" (tested out of bag) or "rolling" (from
     `initial` rows on, `horizon` rows ahead). Folds are balanced over `strata` and keep `clusters` whole.
     """
-    moving = {"initial": initial, "horizon": horizon, "step": step, "window": window}
-    given = {"repeats": repeats, "test_size": test_size, "strata": strata, "clusters": clusters, **moving}
-    arguments.check_options(
-        "scheme", scheme, _OPTIONS[one_of("scheme", scheme, _OPTIONS)], folds=folds, **given
-    )
+    options = (folds, repeats, test_size, strata, clusters, initial, horizon, step, window)
+    given = {name: value for name, value in zip(_NAMES, options) if value is not None}  # noqa: B905
+    arguments.check_options("scheme", scheme, _OPTIONS[one_of("scheme", scheme, _OPTIONS)], **given)
     groups = arguments.column_or_labels(data, "clusters", clusters)
-    if labelled := folds is not None and (isinstance(folds, str) or np.ndim(folds)):
-        arguments.check_options("folds", "labels", (), **given)
+    if (
+        labelled := folds is not None
+        and type(folds) is not int
+        and (isinstance(folds, str) or np.ndim(folds))
+    ):
+        arguments.check_options("folds", "labels", ("folds",), **given)
         scheme, groups = "loo", arguments.column_or_labels(data, "folds", folds)
     repeats = whole_number("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
     source = resolve(rng) if scheme in ("vfold", "split", "bootstrap") else None
@@ -111,20 +113,12 @@ def cross_validate(
     if labelled:
         block.codes("folds", groups)
     keys = None if source is None else stream_keys(source, block.leading)
-    makers: dict[str, Callable[[Sample], splits.Splitter]] = {
-        "vfold": lambda sample: splits.v_fold(sample, folds, repeats),
-        "loo": splits.leave_one_out,
-        "resubstitution": splits.resubstitution,
-        "split": lambda sample: splits.random_splits(sample, test_size, repeats),
-        "bootstrap": lambda sample: splits.OutOfBag(sample, repeats),
-        "rolling": lambda sample: splits.rolling(sample, **moving),
-    }
 
     count, tally = math.prod(block.leading), None
     for part, sample in block.samples(
         arguments.column_or_labels(data, "strata", strata), groups, keys, copy=False
     ):
-        splitter = makers[scheme](sample)
+        splitter = splits.SCHEMES[scheme](sample, repeats, given)
         total = splitter.repeats * splitter.splits
         tally = tally or Tally(count, total, block.n)
         if total != tally.failed.shape[1]:
@@ -134,16 +128,18 @@ def cross_validate(
         for tile in tiles(len(sample), splitter.repeats, 8 * sample.n):
             first = tile.resamples.start * splitter.splits
             scorer.score(sample, tile.data_sets, splitter.rounds(tile), tally, part.start, first)
-    result = _result(tally or Tally(0, 0, block.n), block.leading, scorer.labels)
-    if not (callable(model) or given_block.leading) and (block.leading or result.failures):
-        arguments.require_regression(given_block)  # bad values fail every fold, so only then is a scan needed
-    error = scorer.first_error
-    if error and not result.fold_sizes.any():
-        raise error
-    if not block.leading and result.failures:
-        report_failures(
-            result.failures, len(result.fold_sizes), "folds", error and f"{type(error).__name__}: {error}"
-        )
+    tally = tally or Tally(0, 0, block.n)
+    result = _result(tally, block.leading, scorer.labels)
+    if failures := int(np.count_nonzero(tally.failed)):
+        if not callable(model):  # bad values fail every fold, so only now is a scan needed
+            arguments.require_regression(given_block)
+        error = scorer.first_error
+        if error and not result.fold_sizes.any():
+            raise error
+        if not block.leading:
+            report_failures(
+                failures, tally.failed.size, "folds", error and f"{type(error).__name__}: {error}"
+            )
     return result
 
 
@@ -170,30 +166,10 @@ def _mean(totals: Any, counts: Any) -> Any:
         return (totals.T / counts.T).T
 
 
-@lru_cache(maxsize=64)
-def _record_type(*fields: tuple[str, tuple[int, ...]]) -> np.dtype[Any]:
-    return np.dtype([(name, float, shape) for name, shape in fields])
-
-
 def _result(tally: Tally, leading: tuple[int, ...], labels: tuple[str, ...] | None) -> CrossValidation:
-    kind = _record_type(*[(name, each.shape[2:]) for name, each in tally.outputs.items()])
-    if len(tally.outputs) == 1:  # it needs no copy
-        outputs: NDArray[Any] = np.ndarray(tally.failed.shape, kind, next(iter(tally.outputs.values())))
-    else:
-        outputs = np.empty(tally.failed.shape, kind)
-        for name, each in tally.outputs.items():
-            outputs[name] = each
-    arrays: Any = (
-        tally.failed,
-        tally.split_sizes,
-        tally.split_totals,
-        tally.row_totals,
-        tally.row_counts,
-        outputs,
-    )
-    failed, sizes, totals, *rest = [
-        each.reshape(leading + each.shape[1:]) if leading else each[0] for each in arrays
-    ]
+    shaped = (lambda each: each.reshape(leading + each.shape[1:])) if leading else itemgetter(0)
+    sizes, totals = shaped(tally.split_sizes), shaped(tally.split_totals)
     error = _mean(np.add.reduce(totals, len(leading)), np.add.reduce(sizes, -1))
-    failures = failed.sum(axis=-1) if leading else np.int64(np.count_nonzero(failed))
-    return CrossValidation(error, sizes, failures, labels, totals, *rest)
+    outputs = {name: shaped(each) for name, each in tally.outputs.items()}
+    rows = shaped(tally.row_totals), shaped(tally.row_counts)
+    return CrossValidation(error, sizes, outputs, labels, shaped(tally.failed), totals, *rows)

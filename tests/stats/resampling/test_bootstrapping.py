@@ -114,10 +114,20 @@ def test_every_kind_of_function_sees_the_same_resamples():
     assert_same(bootstrap(pd.Series(x), numba.njit(lambda v: v.mean()), 50, 1), want)
     assert_same(bootstrap(x, lambda v: v.mean(axis=-1), 50, 1, vectorized=True), want)
     assert_same(bootstrap(pd.DataFrame({"x": x, "s": "a"}), lambda table: table.x.mean(), 50, 1), want)
-    assert_same(bootstrap(np.c_[z, x], lambda rows: rows[:, 1].mean(), 50, 1), want)
+    assert_same(bootstrap(np.c_[z, x], lambda rows: rows[:, 1].mean(), 50, 1, axis=0), want)
     assert_same(bootstrap(pd.DataFrame({"z": z, "x": x}), "mean", 50, 1).select("x"), want)
     assert_same(bootstrap((z, x), lambda a, b: {"a": a.mean(), "b": b.mean()}, 50, 1).select("b"), want)
     assert_same(pickle.loads(pickle.dumps(want)), want)
+
+
+def test_a_function_of_a_matrix_needs_an_axis():
+    block = np.stack([x, z])
+    assert_same(bootstrap(block, np.mean, 50, 1, axis=1), bootstrap(block, "mean", 50, 1))
+    for resample in (bootstrap, jackknife, cross_validate):
+        with pytest.raises(ValueError, match=r"shape \(2, 41\).*axis=0 .* axis=1"):
+            resample(block, np.mean)
+    with pytest.raises(ValueError, match=r"axis=1 .* axis=2"):
+        bootstrap(block[None], np.mean, 50, BlockGenerator(1, 0, 1))
 
 
 def test_a_formula_names_its_coefficients_and_columns():

@@ -1,11 +1,10 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from reference import assert_matches, cases, table
 
 from mcstudy.random import BlockGenerator, inside_study
 from mcstudy.stats import cross_validate, wls
+from mcstudy.study.values import take
 
 rng = np.random.default_rng(9)
 N = 47
@@ -17,6 +16,7 @@ SCHEMES = [
     {"folds": 4, "repeats": 3, "strata": rare},
     {"folds": 3, "repeats": 2, "clusters": groups, "strata": groups % 2},
     {"folds": groups},
+    {"folds": 20, "repeats": 2},
     {"scheme": "loo"},
     {"scheme": "loo", "clusters": groups},
     {"scheme": "resubstitution"},
@@ -24,6 +24,7 @@ SCHEMES = [
     {"scheme": "split", "repeats": 7, "test_size": 3, "clusters": groups},
     {"scheme": "bootstrap", "repeats": 7},
     {"scheme": "bootstrap", "repeats": 7, "strata": rare},
+    {"scheme": "bootstrap", "repeats": 20, "clusters": groups, "strata": groups % 2},
     {"scheme": "rolling"},
     {"scheme": "rolling", "window": 8, "horizon": 3, "step": 2},
     {"scheme": "rolling", "window": 8, "step": 11},
@@ -78,7 +79,7 @@ def test_wls_equals_refitting_on_the_same_splits(options):
     np.testing.assert_allclose(got.outputs["coef"], want.outputs["coef"], atol=1e-11)
 
 
-@pytest.mark.parametrize("p", [1, 7, 8, 17])
+@pytest.mark.parametrize("p", [1, 4, 7, 8, 11, 17, 70])
 @pytest.mark.parametrize("options", [{"folds": 3}, {"scheme": "loo"}, {"scheme": "rolling", "window": 90}])
 def test_other_widths(p, options):
     columns = np.random.default_rng(p).normal(size=(201, p + 1))
@@ -96,10 +97,7 @@ def test_a_row_of_a_block_stands_alone(options):
         assert np.isnan(block.error[1])
         assert block.failures.tolist() == [0, block.fold_sizes.shape[1], 0]
         np.testing.assert_array_equal(block.errors[2], alone.errors[0])
-        row = dataclasses.replace(
-            block, **{k: v[2] for k, v in vars(block).items() if isinstance(v, np.ndarray)}
-        )
-        np.testing.assert_array_equal(row.outputs["coef"], alone.outputs["coef"][0])
+        np.testing.assert_array_equal(take(block, 2).outputs["coef"], alone.outputs["coef"][0])
 
 
 def test_folds_partition_the_rows_evenly_and_over_strata():
@@ -131,6 +129,15 @@ def test_the_bootstrap_tests_what_it_missed():
     assert (train.sum(axis=1) == N).all()
     assert (test == (train == 0)).all()
     assert test.mean() == pytest.approx((1 - 1 / N) ** N, abs=0.01)
+
+
+def test_the_bootstrap_draws_whole_clusters():
+    train, test = memberships("bootstrap", repeats=500, clusters=groups)
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    assert (train == train[:, first[codes]]).all()
+    assert (train[:, first].sum(axis=1) == len(first)).all()
+    assert (test == (train == 0)).all()
+    assert test.mean() == pytest.approx((1 - 1 / len(first)) ** len(first), abs=0.02)
 
 
 def test_a_rolling_origin_never_sees_the_future():
@@ -195,6 +202,8 @@ def test_a_model_that_always_fails_shows_its_own_error():
         ("wls", {"scheme": "kfold"}, "not 'kfold'"),
         ("wls", {"scheme": "split", "test_size": 1.5}, "test_size"),
         ("wls", {"scheme": "rolling", "initial": N}, "initial .* not 47"),
+        ("wls", {"scheme": "bootstrap", "clusters": np.ones(N)}, "only one cluster"),
+        ("wls", {"scheme": "bootstrap", "strata": np.arange(N)}, "only one row"),
         ("glm", {}, "not 'glm'"),
         (lambda train, test: train[1], {}, "an error for each of the 5 test rows"),
         (lambda train, test: test[1] - test[1][:, None], {}, "a column of predictions"),
@@ -220,6 +229,38 @@ def test_bad_values_are_named(scheme, data, message):
         cross_validate(data, "wls", scheme, 1)
 
 
-def test_nearly_collinear_columns_agree_with_refitting():
+@pytest.mark.parametrize("options", SCHEMES)
+def test_nearly_collinear_columns_agree_with_refitting(options):
     close = np.c_[X, X[:, 1] + 1e-5 * w]
-    assert_same(*(cross_validate((close, y, w), model, rng=1) for model in ("wls", least_squares)), 1e-7)
+    got, want = (cross_validate((close, y, w), model, rng=1, **options) for model in ("wls", least_squares))
+    assert_same(got, want, 1e-6)
+    np.testing.assert_allclose(got.outputs["coef"], want.outputs["coef"], atol=1e-4)  # of about 1e5
+
+
+def test_an_ill_conditioned_data_set_leaves_its_neighbours_alone():
+    designs = np.stack([np.c_[X, w], np.c_[X, X[:, 1] + 1e-5 * w]])
+    both, alone = (cross_validate((each, y), "wls", folds=groups) for each in (designs, designs[0]))
+    np.testing.assert_array_equal(both.errors[0], alone.errors)
+    np.testing.assert_array_equal(both.outputs["coef"][0], alone.outputs["coef"])
+
+
+def test_a_column_that_varies_by_rounding_alone_is_aliased():
+    level = np.where(rare, 0.1 + 0.2, 0.3)
+    assert_same(*(cross_validate((each, y), "wls", rng=1) for each in (np.c_[X, level], X)))
+
+
+@pytest.mark.parametrize("options", [{"folds": 3}, {"scheme": "split", "repeats": 2}])
+def test_many_rows(options):
+    columns = np.random.default_rng(2).normal(size=(50_001, 3))
+    data = columns[:, 1:], columns[:, 0], np.ones(len(columns))
+    got, want = (cross_validate(data, model, rng=1, **options) for model in ("wls", least_squares))
+    assert_same(got, want, 1e-6)
+    if "folds" in options:
+        assert got.error == pytest.approx(got.errors.mean())
+        assert np.isfinite(got.errors).all()
+
+
+def test_a_moving_window_forgets_a_large_value():
+    design = np.c_[X[:, :2], np.where(np.arange(N) == 2, 1e7, w)]
+    options = {"scheme": "rolling", "window": 12}
+    assert_same(*(cross_validate((design, y, w), model, **options) for model in ("wls", least_squares)), 1e-7)
