@@ -14,6 +14,7 @@ from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.joint import evaluate
 from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.measures import Estimates, Measure
+from mcstudy.analysis.moments import RESOLUTION
 from mcstudy.analysis.pairs import Reference, contest_columns, matched, reference_cells, variant_columns
 from mcstudy.analysis.quantities import Inference, Reader
 from mcstudy.analysis.selection import checked_columns
@@ -100,7 +101,7 @@ def best(
     gaps, units = _differences(reader, name, chosen, ranked[others], winners[others], goal)
     critical = stdtrit(units - 1, 1 - (1 - level) / (np.repeat(sizes, sizes)[others] - 1))
     verdict, gap, gap_mcse = np.full(len(ranked), "best", "U5"), np.zeros(len(ranked)), np.zeros(len(ranked))
-    rounding = 1e-12 * np.abs(found.value[winners[others]])
+    rounding = (1e-12 * np.abs(found.value) + 10 * RESOLUTION * np.nan_to_num(found.mcse))[winners[others]]
     worse = (gaps.value > critical * gaps.mcse + rounding) | (gaps.value == np.inf)
     verdict[others] = np.where(worse, "worse", "tied")
     gap[others], gap_mcse[others] = gaps.value, gaps.mcse

@@ -21,6 +21,8 @@ def critical_values(df: Floats | None, level: float) -> Floats | float:
     from scipy.special import stdtrit
 
     df = np.where(np.isnan(df), np.inf, df)
+    if not df.ndim:
+        return -stdtrit(df, tail)
     offsets = change_points([df])
     df = df[offsets[:-1]]
     if len(df) <= _FEW_VALUES:

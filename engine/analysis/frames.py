@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from numbers import Real
 from typing import Any
 
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from mcstudy.analysis.description import Message
-from mcstudy.analysis.grouping import SHORT_RUN, equal_stretches, first_of_each, label_codes
+from mcstudy.analysis.grouping import SHORT_RUN, combinations, equal_stretches
 from mcstudy.analysis.linearized import Integers
-from mcstudy.analysis.runs import Runs, change_points
+from mcstudy.analysis.runs import Runs, change_points, is_constant
 from mcstudy.analysis.selection import checked_columns
 from mcstudy.analysis.text import label
 from mcstudy.errors import unknown
@@ -29,7 +30,6 @@ from mcstudy.rows import (
 )
 
 _ROLES = IDENTITY_COLUMNS + MEASURED_OUTPUTS + TRUTH_COLUMNS + MESSAGE_COLUMNS
-_BATCH_ROWS = 1 << 17
 
 
 def as_rows(data: Rows | pd.DataFrame, **layout: Any) -> Rows:
@@ -63,10 +63,11 @@ class FrameRows:
             raise ValueError(f"rename the column {clash.pop()!r}: the summary has a column of that name")
         labels = [*(name for name in parameters if name not in ("method", "target")), "method", "target"]
         present = [name for name in labels if name in frame]
-        self._runs, self._seeds, first_rows = _find_runs(frame, present)
-        cells = {name: frame[name].array.take(first_rows) if name in frame else None for name in labels}
-        self.cells = pd.DataFrame(cells, index=pd.RangeIndex(len(first_rows)))
-        complete = [name for name in labels[:-2] if not self.cells[name].hasnans]
+        arrays = {name: frame[name].array for name in [*present, *["seed"] * ("seed" in frame)]}
+        self._runs, self._seeds, first_rows = _find_runs(arrays, present, len(frame))
+        cells = {name: arrays[name].take(first_rows) if name in frame else None for name in labels}
+        self.cells = pd.DataFrame(cells, index=pd.RangeIndex(len(first_rows)), copy=False)
+        complete = [name for name in labels[:-2] if not pd.isna(cells[name]).any()]
         self.scenario_parameters = complete if scenario is None else _listed(scenario, self.cells, roles)
         self._values = _numeric_columns(frame, present)
         self.columns = list(self._values)
@@ -75,19 +76,20 @@ class FrameRows:
             self._refuse_pooled_parameters(present)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
-        for rows, piece in self._runs.pieces(_BATCH_ROWS):
+        for rows, piece in self._runs.pieces():
             first = self._runs.offsets.searchsorted(rows.start, "right") - 1
             cells, seeds, offsets = piece.cells, self._seeds[first : first + len(piece.cells)], piece.offsets
-            order: Any = slice(None)
+            values = {name: self._values[name][rows] for name in columns}
+            failed = None if self.failed is None else self.failed[rows]
             if len(cells) * SHORT_RUN > piece.size:
                 if len(cells) < piece.size:
                     cells, seeds = piece.spread(cells), piece.spread(seeds)
-                cells = cells.astype(np.min_scalar_type(len(self.cells)))  # so that NumPy sorts by radix
-                order = np.argsort(cells, kind="stable")
-                offsets = change_points([cells[order], *([seeds[order]] if seeds.any() else [])])
-                cells, seeds = cells[order[offsets[:-1]]].astype(np.int64), seeds[order[offsets[:-1]]]
-            values = {name: self._values[name][rows][order] for name in columns}
-            failed = None if self.failed is None else self.failed[rows][order]
+                narrow = cells.astype(np.min_scalar_type(len(self.cells)))  # so that NumPy sorts by radix
+                order = np.argsort(narrow, kind="stable")
+                offsets = change_points([narrow.take(order), *([seeds[order]] if "seed" in self.frame else [])])
+                cells, seeds = cells[order[offsets[:-1]]], seeds[order[offsets[:-1]]]
+                values = {name: own if is_constant(own) else own.take(order) for name, own in values.items()}
+                failed = None if failed is None else failed[order]
             yield Batch(cells, seeds, offsets, values, failed)
 
     def messages(self) -> list[Message]:
@@ -163,16 +165,14 @@ def _default_parameters(frame: pd.DataFrame) -> list[str]:
                 "with by=[...], and the column of replication numbers, if any, with replication=..."
             )
         return others
-    left = set(frame.columns[: frame.columns.get_loc("replication")])
+    left = set(takewhile(lambda name: name != "replication", frame))
     text_is_output = _is_results_folder(frame)
     return [name for name in others if name in left or not (name in numeric or text_is_output)]
 
 
 def _numeric_columns(frame: pd.DataFrame, labels: list[str]) -> dict[str, NDArray[Any]]:
     values = {}
-    for name, column in frame.items():
-        if name in labels:
-            continue
+    for name, column in ((name, frame[name]) for name in frame if name not in labels):
         if name in ("replication", "group"):
             values[name] = _numbers(column)
         elif name in MEASURED_OUTPUTS + TRUTH_COLUMNS or (name not in _ROLES and is_numeric_dtype(column)):
@@ -200,11 +200,11 @@ def _numbers(column: pd.Series) -> Integers:
     return pd.factorize(column)[0].astype(np.int64, copy=False)
 
 
-def _find_runs(frame: pd.DataFrame, labels: list[str]) -> tuple[Runs, Integers, Integers]:
+def _find_runs(arrays: dict[str, Any], labels: list[str], size: int) -> tuple[Runs, Integers, Integers]:
     """The runs, their seeds, and the first row of each cell. Cells are numbered as they appear."""
-    keys = frame[list(dict.fromkeys([*labels, *(["seed"] if "seed" in frame else [])]))]
-    offsets = equal_stretches(keys)
-    heads = keys.take(offsets[:-1]) if len(offsets) <= len(keys) else keys
-    cells = label_codes(heads, labels)
-    seeds = _numbers(heads["seed"]) if "seed" in frame else np.zeros(len(cells), np.int64)
-    return Runs(cells, offsets), seeds, offsets[first_of_each(cells)]
+    offsets = equal_stretches(list(arrays.values()), size)
+    runs = len(offsets) - 1
+    heads = {name: array.take(offsets[:-1]) for name, array in arrays.items()} if runs < size else arrays
+    cells, first = combinations([heads[name] for name in labels], runs)
+    seeds = _numbers(pd.Series(heads["seed"], name="seed")) if "seed" in heads else np.int64(0)
+    return Runs(cells, offsets), np.broadcast_to(seeds, runs), offsets[first]

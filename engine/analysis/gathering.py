@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.analysis.linearized import Floats, Integers
+from mcstudy.analysis.moments import complete_rows
 from mcstudy.analysis.quantities import Chunk, Reader, Source, Unsupported
-from mcstudy.analysis.runs import Runs, ranges
+from mcstudy.analysis.runs import Runs, portions, ranges
 
 VALUES_IN_MEMORY = 1 << 24
 
@@ -18,15 +19,6 @@ def cell_sizes(reader: Reader) -> Integers:
     for chunk in reader.chunks([]):
         np.add.at(sizes, chunk.runs.cells, chunk.runs.lengths)
     return sizes
-
-
-def portions(sizes: Integers, limit: int) -> Iterator[slice]:
-    """Consecutive items whose sizes add up to at most `limit`, or a single larger item."""
-    ends, start = np.cumsum(sizes), 0
-    while start < len(sizes):
-        stop = max(int(ends.searchsorted(ends[start] - sizes[start] + limit, "right")), start + 1)
-        yield slice(start, stop)
-        start = stop
 
 
 def rows_in_memory(reader: Reader, columns: Sequence[str]) -> int:
@@ -69,13 +61,7 @@ def whole_cells(reader: Reader, columns: Sequence[str], cells: Integers | None =
     sizes = cell_sizes(reader)
     cells = np.arange(reader.cells) if cells is None else np.unique(cells)
     for portion in portions(sizes[cells], rows_in_memory(reader, columns)):
-        chunk = without_failed(gather(reader, columns, cells[portion], sizes))
-        if chunk.runs.size:
-            yield chunk
-
-
-def without_failed(chunk: Chunk) -> Chunk:
-    return chunk if chunk.failed is None else chunk.without(chunk.failed)
+        yield from gather(reader, columns, cells[portion], sizes).without_failed().pieces(cut=False)
 
 
 def in_replication_order(chunk: Chunk) -> Chunk:
@@ -100,18 +86,11 @@ def first_supported(chunk: Chunk, alternatives: Sequence[Sequence[Source]]) -> l
             variables = [chunk[source] for source in sources] + [np.zeros(())] * (len(chosen) - len(sources))
         except Unsupported:
             continue
-        taken = undecided & (chunk.runs.sum(incomplete(variables, chunk.runs.size)) < chunk.runs.lengths)
+        kept = complete_rows(variables, chunk.runs.size)
+        taken = undecided & (True if kept is None else np.diff(kept.searchsorted(chunk.runs.offsets)) > 0)
         if taken.all():
             return variables
         where = chunk.runs.spread(taken)
         chosen = [np.where(where, values, rest) for values, rest in zip(variables, chosen, strict=True)]
         undecided &= ~taken
     return [np.broadcast_to(values, chunk.runs.size) for values in chosen]
-
-
-def incomplete(variables: Sequence[Floats], size: int) -> NDArray[np.bool_]:
-    missing = np.zeros(size, bool)
-    for values in variables:
-        if values.ndim:
-            missing |= np.isnan(values)
-    return missing

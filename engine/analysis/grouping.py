@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
+from pandas.arrays import NumpyExtensionArray
 
 from mcstudy.analysis.linearized import Integers
 
@@ -15,55 +17,74 @@ _PROBED_ROWS = 2000
 
 def label_codes(frame: pd.DataFrame, columns: Sequence[str]) -> Integers:
     """Number the distinct combinations of `columns` in order of appearance."""
-    codes, count = np.zeros(len(frame), np.int64), 1
-    for name in columns:
-        own, values = pd.factorize(frame[name], use_na_sentinel=False)
-        if count == 1:
-            codes, count = own.astype(np.int64, copy=False), len(values)
-        elif len(values) > 1:
-            codes *= len(values)
-            codes += own
-            codes, combinations = pd.factorize(codes)
-            count = len(combinations)
-    return codes
+    return combinations([frame[name].array for name in columns], len(frame))[0]
 
 
-def first_of_each(codes: Integers) -> Integers:
-    """Where each code first appears, given that they appear in order."""
-    if not len(codes):
-        return codes
-    highest = np.maximum.accumulate(codes[: codes.argmax() + 1])
-    return highest.searchsorted(np.arange(highest[-1] + 1))
+def distinct_rows(frame: pd.DataFrame, columns: Sequence[str]) -> tuple[Integers, pd.DataFrame]:
+    """As `label_codes`, and a row of `columns` for each code."""
+    codes, first = combinations([frame[name].array for name in columns], len(frame))
+    return codes, frame.iloc[first][list(columns)]
 
 
-def equal_stretches(frame: pd.DataFrame) -> Integers:
+def combinations(columns: Sequence[ExtensionArray], size: int) -> tuple[Integers, Integers]:
+    """Each row's combination, numbered in order of appearance, and the first row of each."""
+    codes, count = np.zeros(size, np.int64), 1
+    for column in columns if size else ():
+        own, values = _codes(column)
+        if count > 1:
+            codes *= values
+            own += codes
+        codes, count = own, count * values
+        if count > size:
+            codes, count = _codes(codes)
+    first = np.full(count, size)
+    np.minimum.at(first, codes, np.arange(size))
+    order = np.argsort(first, kind="stable")[: np.count_nonzero(first < size)]
+    ranks = np.empty(count, np.int64)
+    ranks[order] = np.arange(len(order))
+    return ranks.take(codes), first[order]
+
+
+def _codes(column: ExtensionArray | Integers) -> tuple[Integers, int]:
+    """New codes from 0, and a bound on them. Whole numbers in a narrow range need no hashing."""
+    if isinstance(column, NumpyExtensionArray):
+        column = np.asarray(column)
+    if isinstance(column, np.ndarray) and column.dtype == np.int64:
+        low, high = int(column.min()), int(column.max())
+        if high - low < len(column):
+            return column - low, high - low + 1
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return codes.astype(np.int64, copy=False), len(values)
+
+
+def equal_stretches(columns: Sequence[ExtensionArray], size: int) -> Integers:
     """Offsets of stretches of equal rows. Comparing neighbours is far cheaper than hashing every row."""
-    if len(frame) <= _PROBED_ROWS or len(_offsets(frame[:_PROBED_ROWS])) * SHORT_RUN > _PROBED_ROWS:
-        return np.arange(len(frame) + 1)
-    return _offsets(frame)
+    if size <= _PROBED_ROWS or len(_offsets(columns, _PROBED_ROWS)) * SHORT_RUN > _PROBED_ROWS:
+        return np.arange(size + 1)
+    return _offsets(columns, size)
 
 
-def _offsets(frame: pd.DataFrame) -> Integers:
-    changed = np.zeros(len(frame) + 1, bool)
+def _offsets(columns: Sequence[ExtensionArray], size: int) -> Integers:
+    changed = np.zeros(size + 1, bool)
     changed[[0, -1]] = True
-    for _, column in frame.items():
-        changed[1:-1] |= _changes(column)
+    for column in columns:
+        changed[1:-1] |= _changes(column[:size])
     return changed.nonzero()[0]
 
 
-def _changes(column: pd.Series) -> NDArray[np.bool_]:
+def _changes(column: ExtensionArray) -> NDArray[np.bool_]:
     """Whether each row may differ from the one before."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.codes
-    if isinstance(column.dtype, np.dtype):
-        values = pd.factorize(column)[0] if column.dtype == object else column.to_numpy()
+    if isinstance(column, pd.Categorical | NumpyExtensionArray):
+        values = column.codes if isinstance(column, pd.Categorical) else np.asarray(column)
+        values = pd.factorize(values)[0] if values.dtype == object else values
         values = values.view(f"u{values.itemsize}") if values.dtype.kind == "f" else values  # NaN equals NaN
         return values[1:] != values[:-1]
     differs = np.zeros(len(column) - 1, bool)
     for start in range(0, len(differs), _BLOCK_ROWS):
-        block = column.array[start : start + _BLOCK_ROWS + 1]
+        block = column[start : start + _BLOCK_ROWS + 1]
         if not block[1:].equals(block[:-1]):  # for text, one comparison of memory
-            unequal = pd.array(block[1:] != block[:-1], dtype="boolean").to_numpy(bool, na_value=True)
-            null = block.isna()
-            differs[start : start + _BLOCK_ROWS] = unequal & ~(null[1:] & null[:-1])
+            unequal = block[1:] != block[:-1]
+            if (null := block.isna()).any():
+                unequal = pd.array(unequal, "boolean").to_numpy(bool, na_value=True) & ~(null[1:] & null[:-1])
+            differs[start : start + _BLOCK_ROWS] = np.asarray(unequal, bool)
     return differs

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcstudy.analysis.gathering import first_supported, incomplete
+from mcstudy.analysis.gathering import first_supported
 from mcstudy.analysis.linearized import Linearized
 from mcstudy.analysis.measures import Measure, mean_of
-from mcstudy.analysis.moments import CACHED_ROWS, Moments, Variable, new_moments, part_of
+from mcstudy.analysis.moments import Moments, Variable, complete_rows, new_moments, part_of
 from mcstudy.analysis.quantities import Chunk
 from mcstudy.analysis.runs import Runs
 from mcstudy.analysis.user_measures import UserMeasure
@@ -31,16 +31,15 @@ def evaluate(measure: Measure | UserMeasure, chunks: Sequence[Chunk]) -> Joint:
     sides = [first_supported(chunk, alternatives) for chunk in chunks]
     runs, groups = _numbered_runs(chunks[0]), chunks[0].groups
     cells = len(runs.cells)
-    dropped = incomplete([values for side in sides for values in side], runs.size)
-    if dropped.any():
-        sides = [[part_of(values, ~dropped) for values in side] for side in sides]
-        runs, groups = runs.without(dropped), None if groups is None else groups[~dropped]
+    if (kept := complete_rows([values for side in sides for values in side], runs.size)) is not None:
+        sides = [[part_of(values, kept) for values in side] for side in sides]
+        runs, groups = runs.only(kept), None if groups is None else groups[kept]
     if measure.prepare:
         sides = [measure.prepare(runs, *side) for side in sides]
     width = len(sides[0])
     squares = [measure.alternatives[0].squared] + [False] * (width - 1)
     moments = new_moments(cells, squares * len(sides), groups is not None)
-    for rows, piece in runs.pieces(CACHED_ROWS):
+    for rows, piece in runs.pieces():
         parts = [part_of(values, rows) for side in sides for values in side]
         moments.add(parts, piece, groups=None if groups is None else groups[rows])
     variables = [moments.variables()[i * width : (i + 1) * width] for i in range(len(sides))]

@@ -45,9 +45,6 @@ class Linearized:
         ratio = np.where(other.value == 0, np.nan, self.value / other.value)
         return (self - other * ratio)._mapped(ratio, 1 / other.value)
 
-    def squared(self) -> Linearized:
-        return self._mapped(self.value**2, 2 * self.value)
-
     def sqrt(self) -> Linearized:
         root = np.sqrt(np.maximum(self.value, 0))
         return self._mapped(root, np.where(root == 0, 0.0, 0.5 / root))
@@ -55,4 +52,4 @@ class Linearized:
 
 def independent_error(name: str, size: Floats) -> Linearized:
     """Zero, with standard deviation `size`. Errors of one name are the same error, and so can cancel."""
-    return Linearized(np.zeros_like(size), {name: size})
+    return Linearized(np.zeros(()), {name: size})

@@ -64,12 +64,17 @@ class Estimates:
     def supported(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.value) & (self.count > 0)
 
+    def or_else(self, other: Estimates) -> Estimates:
+        """With `other` in the cells that have no rows."""
+        pairs = ((self.value, other.value), (self.mcse, other.mcse), (self.count, other.count))
+        return Estimates(*(np.where(self.count > 0, own, fallback) for own, fallback in pairs))
+
     def put(self, cells: Any, value: Floats, mcse: Floats, count: Floats) -> None:
         self.value[cells], self.mcse[cells], self.count[cells] = value, mcse, count
 
 
-def truth_error(size: Variable) -> Linearized:
-    return independent_error("truth", size.mean.value)
+def truth_error(size: Variable) -> Linearized | float:
+    return 0.0 if size.is_zero else independent_error("truth", size.mean.value)
 
 
 def _mean(x: Variable) -> Linearized:
@@ -93,7 +98,7 @@ def _relative_bias(error: Variable, truth: Variable, truth_mcse: Variable) -> Li
 
 
 def _mse(error: Variable, truth: Variable, truth_mcse: Variable) -> Linearized:
-    return error.mean_square - independent_error("truth", 2 * error.mean.value * truth_mcse.mean.value)
+    return error.mean_square - truth_error(truth_mcse) * 2 * error.mean.value
 
 
 def _relative_error(error: Variable, squared_se: Variable) -> Linearized:
@@ -135,7 +140,7 @@ INTERVAL_COLUMNS = ("estimate", "se", "df", "lower", "upper")
 
 _ERROR = (Inputs((row.error, "truth", row.truth_mcse), squared=True),)
 # Spread is that of the errors, so that MSE = bias² + variance also when the truth varies by row.
-_SPREAD = (*_ERROR, Inputs((row.estimate_without_truth,), squared=True))
+_SPREAD = (*_ERROR, *_column("estimate"))
 _SPREAD_AND_SE = tuple(Inputs((spread.sources[0], row.squared_se), squared=True) for spread in _SPREAD)
 _COVERS = tuple(Inputs((interval.covers, interval.truth_effect)) for interval in INTERVALS)
 _WIDTHS = tuple(Inputs((interval.width,)) for interval in INTERVALS)

@@ -6,29 +6,44 @@ square to the variance, so the power sums lose at most a factor n of accuracy, w
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mcstudy.analysis.linearized import Floats, Integers, Linearized, independent_error
-from mcstudy.analysis.runs import Runs, change_points
+from mcstudy.analysis.runs import Runs, change_points, is_constant
 
 Term = tuple[int, ...]  # a product of centred variables: (0, 0, 1) is x₀² x₁, and () is 1
 
 SEED_STRIDE = 1 << 36  # added to replication and group numbers for each further seed
-CACHED_ROWS = 1 << 15  # a few arrays of this length stay in the L2 cache
+RESOLUTION = 1e-6  # errors that cancel to less than this share of their size leave only rounding
 _STORED_GROUPS = 1 << 19
 _FEWEST_POOLS = 32
 
 
 def part_of(values: Floats, rows: Any) -> Floats:
     return values[rows] if values.ndim else values
+
+
+def complete_rows(variables: Sequence[Floats], size: int) -> Integers | None:
+    """The rows where no variable is NaN, or None if that is all of them."""
+    gapped = [values for values in variables if has_nan(values)]
+    if not gapped:
+        return None
+    known = np.ones(size, bool)
+    for values in gapped:
+        known &= ~np.isnan(values)
+    return known.nonzero()[0]
+
+
+def has_nan(values: Floats | float) -> bool:
+    return math.isnan(np.minimum.reduce(values, axis=None))
 
 
 class Moments:
@@ -40,6 +55,7 @@ class Moments:
         self._seen = np.zeros(cells, bool)
         self.sums: dict[Term, Floats] = defaultdict(lambda: np.zeros(cells))
         self._means: dict[Term, Floats] = {}
+        self._covariances: dict[tuple[Term, Term], Floats] = {}
         self._squared = squared
 
     @property
@@ -51,39 +67,29 @@ class Moments:
         """How many independent draws each cell has."""
         return self.count
 
-    def add(
-        self,
-        variables: Sequence[Floats],
-        runs: Runs,
-        skipped: NDArray[np.bool_] | None = None,
-        groups: Integers | None = None,
-    ) -> None:
+    def add(self, variables: Sequence[Floats], runs: Runs, groups: Integers | None = None) -> None:
         """A variable with no axis is the same on every row, and costs next to nothing."""
-        for values in variables:
-            if values.ndim and values.dtype != bool:
-                skipped = np.isnan(values) if skipped is None else skipped | np.isnan(values)
-        if skipped is not None and skipped.any():
-            if skipped.all():
-                return
-            kept, runs = ~skipped, runs.without(skipped)
-            variables = [part_of(values, kept) for values in variables]
+        if (kept := complete_rows(variables, runs.size)) is not None:
+            variables, runs = [part_of(values, kept) for values in variables], runs.only(kept)
             groups = None if groups is None else groups[kept]
-        self._accumulate(self._terms(variables, runs), runs, groups)
+        if runs.size:
+            self._accumulate(self._terms(variables, runs), runs, groups)
 
     def _terms(self, variables: Sequence[Floats], runs: Runs) -> dict[Term, Floats]:
         """The centred variables and squares, without those that are zero throughout."""
-        new = ~self._seen[runs.cells]
-        if new.any():
-            self._seen[runs.cells] = True
-            for i, values in enumerate(variables):
-                first = part_of(values, runs.starts[new])
-                usable = np.isfinite(first) & (values.dtype != bool)
-                self.centres[i, runs.cells[new]] = np.where(usable, first, 0.0)
+        if not self._seen[runs.places].all():
+            new = np.flatnonzero(~self._seen[runs.places])
+            cells, starts = runs.cells[new], runs.starts[new]
+            self._seen[runs.places] = True
+            for centres, values in zip(self.centres, variables, strict=True):
+                if values.dtype != bool:
+                    first = part_of(values, starts)
+                    centres[cells] = np.where(np.isfinite(first), first, 0.0)
         terms: dict[Term, Floats] = {}
         for i, values in enumerate(variables):
-            by_run = self.centres[i][runs.cells]
-            centres = by_run[0] if (by_run == by_run[0]).all() else runs.spread(by_run)
-            if values.dtype == bool and not by_run.any():
+            by_run = self.centres[i][runs.places]
+            centres = by_run[0] if is_constant(by_run) else runs.spread(by_run)
+            if values.dtype == bool and values.ndim and not by_run.any():
                 terms[i,] = values
             elif part_of(values, -1) != by_run[-1] or (values != centres).any():
                 terms[i,] = np.subtract(values, centres, out=np.empty(runs.size))
@@ -93,15 +99,12 @@ class Moments:
 
     def _accumulate(self, terms: dict[Term, Floats], runs: Runs, groups: Integers | None) -> None:
         totals = {(): runs.lengths.astype(float)} | {term: runs.sum(values) for term, values in terms.items()}
-        product = np.empty(runs.size)
         for a, b in combinations_with_replacement(terms, 2):
             if (term := tuple(sorted(a + b))) not in totals:
                 is_own_square = a == b and terms[a].dtype == bool
-                totals[term] = (
-                    totals[a] if is_own_square else runs.sum(np.multiply(terms[a], terms[b], out=product))
-                )
+                totals[term] = totals[a] if is_own_square else runs.dot(terms[a], terms[b])
         for term, total in totals.items():
-            np.add.at(self.sums[term], runs.cells, total)
+            runs.add_to(self.sums[term], total)
 
     def mean(self, term: Term) -> Floats:
         """Ask only once all rows are in."""
@@ -109,21 +112,32 @@ class Moments:
             self._means[term] = self.sums.get(term, 0.0) / self.count
         return self._means[term]
 
+    def covariance(self, a: Term, b: Term) -> Floats:
+        """Of independent rows, with divisor n."""
+        if (pair := (min(a, b), max(a, b))) not in self._covariances:
+            self._covariances[pair] = self.mean(tuple(sorted(a + b))) - self.mean(a) * self.mean(b)
+        return self._covariances[pair]
+
     def variables(self) -> list[Variable]:
         return [Variable(self, i) for i in range(len(self.centres))]
 
     def mcse(self, estimate: Linearized, binomial: bool = False) -> Floats:
         """With `binomial`, a share of independent rows gets exactly √(p(1 − p)/n)."""
         slopes = {t: slope for t, slope in estimate.slopes.items() if isinstance(t, tuple) and t in self.sums}
-        others = sum(slope**2 for name, slope in estimate.slopes.items() if isinstance(name, str))
-        variance = np.maximum(self._sampling_variance(slopes, binomial), 0) + others
-        return np.where(self.units > 1, np.sqrt(variance), np.nan)
+        variance = np.maximum(self._sampling_variance(slopes, binomial), 0)
+        for name, slope in estimate.slopes.items():
+            if isinstance(name, str):
+                variance += slope**2
+        variance[self.units <= 1] = np.nan
+        return np.sqrt(variance, out=variance)
 
     def _sampling_variance(self, slopes: Mapping[Term, Floats | float], binomial: bool) -> Floats:
-        variance = np.zeros(self.cells)
-        for a, b in combinations_with_replacement(slopes, 2):
-            covariance = self.mean(tuple(sorted(a + b))) - self.mean(a) * self.mean(b)
-            variance += (1 if a == b else 2) * slopes[a] * slopes[b] * covariance
+        variance = sum((s * s * self.covariance(a, a) for a, s in slopes.items()), np.zeros(self.cells))
+        if len(slopes) > 1:
+            rounding = RESOLUTION**2 * variance
+            for a, b in combinations(slopes, 2):
+                variance += 2 * slopes[a] * slopes[b] * self.covariance(a, b)
+            variance[variance < rounding] = 0
         return variance / (self.count if binomial else self.count - 1)
 
 
@@ -147,7 +161,7 @@ class GroupedMoments(Moments):
         stretches = Runs(cells[offsets[:-1]], offsets)
         totals = {(): stretches.lengths.astype(float)} | {t: stretches.sum(v) for t, v in terms.items()}
         for term, total in totals.items():
-            np.add.at(self.sums[term], stretches.cells, total)
+            stretches.add_to(self.sums[term], total)
         seeds, numbers = np.divmod(groups[stretches.starts], SEED_STRIDE)
         pools = seeds * self._pools + numbers % self._pools
         self._parts.append((pools * self.cells + stretches.cells, totals))
@@ -193,22 +207,21 @@ class Variable:
     moments: Moments
     index: int
 
-    def _centred_mean(self, power: int) -> Linearized:
-        term = (self.index,) * power
-        return Linearized(self.moments.mean(term), {term: 1.0})
-
     @cached_property
     def mean(self) -> Linearized:
-        return self._centred_mean(1) + self.moments.centres[self.index]
+        x = (self.index,)
+        return Linearized(self.moments.mean(x) + self.moments.centres[self.index], {x: 1.0})
 
     @cached_property
     def _scatter(self) -> Linearized:
-        return self._centred_mean(2) - self._centred_mean(1).squared()
+        x = (self.index,)
+        return Linearized(self.moments.covariance(x, x), {x + x: 1.0, x: -2 * self.moments.mean(x)})
 
-    @property
+    @cached_property
     def mean_square(self) -> Linearized:
-        square = self._scatter + self.mean.squared()
-        return Linearized(np.where(np.isinf(self.mean.value), np.inf, square.value), square.slopes)
+        x, mean = (self.index,), self.mean.value
+        square = np.where(np.isinf(mean), np.inf, self._scatter.value + mean**2)
+        return Linearized(square, {x + x: 1.0, x: 2 * self.moments.centres[self.index]})
 
     @cached_property
     def variance(self) -> Linearized:
@@ -217,8 +230,11 @@ class Variable:
         variance = self._scatter * (n / (n - 1))
         return variance + independent_error("centring", variance.value * np.sqrt(2 / (n * (n - 1))))
 
+    @property
+    def is_zero(self) -> bool:
+        return (self.index,) not in self.moments.sums and not self.moments.centres[self.index].any()
+
     def correlation(self, other: Variable) -> Floats:
         """Of independent rows only."""
-        product = self.moments.mean(tuple(sorted((self.index, other.index))))
-        covariance = product - self._centred_mean(1).value * other._centred_mean(1).value
+        covariance = self.moments.covariance((self.index,), (other.index,))
         return covariance / np.sqrt(self._scatter.value * other._scatter.value)

@@ -7,18 +7,11 @@ import numpy as np
 import pandas as pd
 
 from mcstudy.analysis import text
-from mcstudy.analysis.gathering import (
-    cell_sizes,
-    gather,
-    in_replication_order,
-    portions,
-    rows_in_memory,
-    without_failed,
-)
+from mcstudy.analysis.gathering import cell_sizes, gather, in_replication_order, rows_in_memory
 from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.linearized import Integers
 from mcstudy.analysis.quantities import Chunk, Reader
-from mcstudy.analysis.runs import Runs, ranges
+from mcstudy.analysis.runs import Runs, portions, ranges
 from mcstudy.analysis.selection import matching
 from mcstudy.rows import Rows
 
@@ -76,7 +69,7 @@ def matched(
     for portion in portions(needs, rows_in_memory(reader, columns)):
         pairs = order[portion]
         chunk = gather(reader, columns, np.union1d(cells[pairs], references[pairs]), sizes)
-        chunk = chunk if failed else without_failed(chunk)
+        chunk = chunk if failed else chunk.without_failed()
         if chunk.runs.size:
             yield from _match(in_replication_order(chunk), reader.rows.cells, pairs, cells, references)
 
@@ -100,8 +93,8 @@ def _match(
         own = ranges(starts[cells[some]], counts)
         sought = numbers[own] + np.repeat(references[some] * stride, counts)
         other = np.minimum(keys.searchsorted(sought), len(keys) - 1)
-        found = keys[other] == sought
-        both = Runs.of_lengths(some, counts).without(~found)
+        found = np.flatnonzero(keys[other] == sought)
+        both = Runs.of_lengths(some, counts).only(found)
         if both.size:
             first = chunk.take(own[found], Runs(cells[both.cells], both.offsets))
             yield both.cells, (first, chunk.take(other[found], Runs(references[both.cells], both.offsets)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from mcstudy.analysis.critical import critical_values
 from mcstudy.analysis.linearized import Floats, Integers
-from mcstudy.analysis.moments import CACHED_ROWS, SEED_STRIDE
-from mcstudy.analysis.runs import Runs
+from mcstudy.analysis.moments import SEED_STRIDE, has_nan, part_of
+from mcstudy.analysis.runs import CACHED_ROWS, Runs, is_constant
 from mcstudy.rows import Batch, Rows
 
 Source = str | Callable[["Chunk"], Floats]  # a column, or a function of columns
@@ -66,14 +66,23 @@ class Chunk:
         return self.columns.get("group")
 
     def take(self, rows: slice | NDArray[Any], runs: Runs) -> Chunk:
-        columns = {name: values[rows] for name, values in self.columns.items()}
+        columns = {name: part_of(values, rows) for name, values in self.columns.items()}
         return Chunk(runs, columns, None if self.failed is None else self.failed[rows], self.inference)
 
-    def without(self, dropped: NDArray[np.bool_]) -> Chunk:
-        return self.take(~dropped, self.runs.without(dropped)) if dropped.any() else self
+    def without_failed(self) -> Chunk:
+        if self.failed is None or not self.failed.any():
+            return self
+        kept = np.flatnonzero(~self.failed)
+        return replace(self, failed=None).take(kept, self.runs.only(kept))
 
-    def cached_pieces(self) -> Iterator[Chunk]:
-        return (self.take(rows, runs) for rows, runs in self.runs.pieces(CACHED_ROWS))
+    def pieces(self, cut: bool = True) -> Iterator[Chunk]:
+        """Small enough for the cache, as in `Runs.pieces`."""
+        return (self.take(rows, runs) for rows, runs in self.runs.pieces(cut))
+
+    def collapsed(self) -> Chunk:
+        """An output that is the same on every row, as `truth` and `df` often are, loses its axis."""
+        constant = {n: v[0] for n, v in self.columns.items() if v.dtype.kind == "f" and is_constant(v)}
+        return replace(self, columns={**self.columns, **constant})
 
 
 class Reader:
@@ -86,6 +95,7 @@ class Reader:
         self._seed_ranks: dict[int, int] = {}
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
+        _keep_freed_memory()
         wanted = [name for name in self.rows.columns if name in columns or name == "group"]
         for batch in self.rows.batches(wanted):
             runs = Runs.without_empty(batch.cells, batch.offsets)
@@ -103,17 +113,14 @@ class Reader:
         return batch.columns | {name: batch.columns[name] + starts for name in numbers}
 
 
+def _keep_freed_memory() -> None:
+    """glibc keeps twice the largest block it has freed (mallopt(3)). If that is less than a piece's working
+    arrays, it returns them to the system after every piece, and fetching them again triples the time."""
+    np.empty(9 * CACHED_ROWS)
+
+
 def error(rows: Chunk) -> Floats:
     return rows["estimate"] - rows["truth"]
-
-
-def estimate_without_truth(rows: Chunk) -> Floats:
-    if "truth" not in rows.columns:
-        return rows["estimate"]
-    unknown = np.isnan(rows["truth"])
-    if not unknown.any():
-        raise Unsupported("truth")
-    return np.where(unknown, rows["estimate"], np.nan)
 
 
 def truth_mcse(rows: Chunk) -> Floats:
@@ -125,7 +132,7 @@ def squared_se(rows: Chunk) -> Floats:
 
 
 def failure(rows: Chunk) -> Floats:
-    return _ZEROS if rows.failed is None else rows.failed.astype(float)
+    return _ZEROS if rows.failed is None else cast(Floats, rows.failed)
 
 
 def small_p_value(rows: Chunk) -> Floats:
@@ -148,11 +155,14 @@ class Interval:
 
     def contains(self, rows: Chunk, value: Floats | float) -> Floats:
         """Booleans, which are cheaper to average, unless a NaN is needed."""
-        inside = (rows[self.lower] <= value) & (value <= rows[self.upper])
-        missing = np.isnan(rows[self.lower]) | np.isnan(rows[self.upper])
-        if np.ndim(value):
-            missing |= np.isnan(value)
-        return np.where(missing, np.nan, inside) if missing.any() else cast(Floats, inside)
+        lower, upper = rows[self.lower], rows[self.upper]
+        inside = (lower <= value) & (value <= upper)
+        if rows[self.has_gaps] or has_nan(value):
+            return np.where(np.isnan(lower) | np.isnan(upper) | np.isnan(value), np.nan, inside)
+        return cast(Floats, inside)
+
+    def has_gaps(self, rows: Chunk) -> Any:
+        return has_nan(rows[self.lower]) or has_nan(rows[self.upper])
 
     def covers(self, rows: Chunk) -> Floats:
         return self.contains(rows, rows["truth"])
@@ -164,7 +174,7 @@ class Interval:
     def truth_effect(self, rows: Chunk) -> Floats:
         """The change in coverage when a simulated truth moves by its Monte Carlo SE."""
         step, truth = rows[truth_mcse], rows["truth"]
-        if not step.ndim:
+        if not step.any():
             return _ZEROS
         return 0.5 * self.contains(rows, truth + step) - 0.5 * self.contains(rows, truth - step)
 

@@ -10,6 +10,7 @@ from mcstudy.analysis.catalogue import RELATIVE_PRECISION, Measures, resolve
 from mcstudy.analysis.frames import as_rows
 from mcstudy.analysis.gathering import in_replication_order, whole_cells
 from mcstudy.analysis.joint import evaluate
+from mcstudy.analysis.linearized import Integers
 from mcstudy.analysis.measures import SMOOTH_MEASURES, Estimates, Measure
 from mcstudy.analysis.pairs import Reference, matched, reference_cells
 from mcstudy.analysis.quantities import Inference, Reader
@@ -97,20 +98,22 @@ def _relative_precision(reader: Reader, reference: Reference, normal: bool) -> E
     return found
 
 
+def _taken(column: pd.Series, rows: Integers) -> Any:
+    """Objects become an Index, or pandas would search them all for a better type."""
+    values = column.array.take(rows)
+    return pd.Index(values, object, copy=False) if column.dtype == object else values
+
+
 def tidy(cells: pd.DataFrame, found: Mapping[str, Estimates]) -> pd.DataFrame:
     """By cell, then by measure, leaving out what no row supports. The index of `cells` is not used."""
     if not found:
         raise ValueError("measures is empty")
-    value, mcse, count, supported = (
-        np.stack([getattr(each, part) for each in found.values()], axis=1)
-        for part in ("value", "mcse", "count", "supported")
-    )
-    cell, measure = supported.nonzero()
-    columns = {name: column.array.take(cell) for name, column in cells.items()}
-    columns["measure"] = pd.Index(list(found)).take(measure)
-    columns |= {
-        "value": value[supported],
-        "mcse": mcse[supported],
-        "count": count[supported].astype(np.int64),
-    }
+    supported = np.stack([each.supported for each in found.values()], axis=1)
+    kept = slice(None) if supported.all() else np.flatnonzero(supported)
+    cell = np.arange(len(cells)).repeat(len(found))[kept]
+    columns = {name: _taken(column, cell) for name, column in cells.items()}
+    columns["measure"] = pd.Index(list(found)).array.take(np.tile(np.arange(len(found)), len(cells))[kept])
+    for name, kind in (("value", float), ("mcse", float), ("count", np.int64)):
+        parts = [getattr(each, name) for each in found.values()]
+        columns[name] = np.stack(parts, axis=1, dtype=kind, casting="unsafe").ravel()[kept]
     return pd.DataFrame(columns, copy=False)

@@ -17,7 +17,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from mcstudy.analysis import text
-from mcstudy.analysis.grouping import first_of_each, label_codes
+from mcstudy.analysis.grouping import distinct_rows, label_codes
 from mcstudy.analysis.measures import SMOOTH_MEASURES
 from mcstudy.errors import unknown
 from mcstudy.rows import SUMMARY_COLUMNS
@@ -147,8 +147,7 @@ def wide_table(summary: pd.DataFrame, measures: str | Sequence[str] | None, max_
         if name not in present:
             raise unknown("measure", name, present)
     summary = summary[summary["measure"].isin(measures)]
-    codes = label_codes(summary, columns)
-    cells = summary[columns].iloc[first_of_each(codes)]
+    codes, cells = distinct_rows(summary, columns)
     constants, varying = split_constants(cells)
     shown = min(len(cells), max_rows or len(cells))
     estimates = {name: [""] * shown for name in measures}

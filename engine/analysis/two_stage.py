@@ -11,6 +11,9 @@ from mcstudy.analysis.moments import Variable
 from mcstudy.analysis.quantities import INTERVALS, Chunk, Interval, Source
 from mcstudy.analysis.runs import Runs
 
+_SAMPLE_STEP = 37
+_WORTH_SAMPLING = 10_000  # rows
+
 
 def _with_influence(value: Variable, influence: Variable, truth_mcse: Variable | None = None) -> Linearized:
     estimate = Linearized(value.mean.value, influence.mean.slopes)
@@ -24,14 +27,33 @@ def _quantiles(ordered: Floats, runs: Runs, probability: Floats | float) -> Floa
     return np.where(below == above, below, below + (position % 1) * (above - below))
 
 
+def _sort_between(x: Floats, low: float, high: float) -> None:
+    """Put in their sorted places at least the values between two quantiles; others may be overwritten.
+
+    A sample brackets those quantiles, and only what lies inside is sorted (Floyd & Rivest 1975).
+    """
+    sample = np.sort(x[::_SAMPLE_STEP])
+    margin = 4 * np.sqrt(high * (1 - low) * len(sample)) + 2
+    ranks = np.clip([low * len(sample) - margin, high * len(sample) + margin], -1, len(sample)).astype(int)
+    least, most = np.r_[-np.inf, sample, np.inf][ranks + 1]
+    below, inside = np.count_nonzero(x < least), x.compress((least <= x) & (x <= most))
+    if below <= np.floor(low * (len(x) - 1)) and np.ceil(high * (len(x) - 1)) < below + len(inside):
+        x[below : below + len(inside)] = np.sort(inside)
+    else:
+        x.sort()
+
+
 def _quantile_influence(probability: float, runs: Runs, x: Floats, *others: Floats) -> list[Floats]:
     """The slope of the quantile function is taken over ±2 SEs of the probability (Woodruff 1952)."""
-    ordered = x.copy()
-    for rows in runs.slices():
-        ordered[rows].sort()
     step = 2 * np.sqrt(probability * (1 - probability) / runs.lengths)
     step = np.minimum(step, min(probability, 1 - probability) / 2)  # the far tail is much steeper
     low, high = probability - step, probability + step
+    ordered = x.copy()
+    for i, rows in enumerate(runs.slices()):
+        if rows.stop - rows.start > _WORTH_SAMPLING:
+            _sort_between(ordered[rows], low[i], high[i])
+        else:
+            ordered[rows].sort()
     slope = (_quantiles(ordered, runs, high) - _quantiles(ordered, runs, low)) / (high - low)
     quantile = runs.spread(_quantiles(ordered, runs, probability))
     # Rows tied with the quantile are split so that a share `probability` lies below it.

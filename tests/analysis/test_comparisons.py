@@ -98,3 +98,10 @@ def test_batching_and_memory_limit_change_nothing(monkeypatch):
 def test_bad_requests_name_their_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(shrinkage_study(replications=5))
+
+
+def test_methods_that_differ_by_an_optimisers_tolerance_are_tied():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    frame = table({f"m{i}": {"estimate": x + 1e-8 * rng.normal(size=500), "truth": 0.0} for i in range(20)})
+    assert "worse" not in set(best(frame)["verdict"])

@@ -11,7 +11,7 @@ from reference import assert_matches, cases
 from reference import table as reference_table
 from scipy import stats
 
-from mcstudy.analysis import FrameRows, check_measure, gathering, measure_names, moments, summarize
+from mcstudy.analysis import FrameRows, check_measure, gathering, measure_names, moments, summarize, two_stage
 from mcstudy.rows import Batch
 
 OUTSIDE = Path(__file__).parents[3] / "shared" / "reference"
@@ -267,3 +267,31 @@ def test_every_listed_name_is_a_measure():
     check_measure("mean_anything")
     with pytest.raises(ValueError, match="unknown measure"):
         check_measure("mean_anything", ["estimate"])
+
+
+@pytest.mark.parametrize("percent", [0.1, 50, 97.5])
+@pytest.mark.parametrize("shape", ["plain", "tied", "infinite tails", "periodic"])
+def test_quantiles_of_long_cells(shape, percent):
+    x = np.random.default_rng(0).normal(size=30_011)
+    periodic = x + 10 * (np.arange(len(x)) % two_stage._SAMPLE_STEP == 0)  # misleads the sample
+    tails = np.where(abs(x) > 3.5, np.inf * x, x)
+    x = {"plain": x, "tied": x.round(), "infinite tails": tails, "periodic": periodic}[shape]
+    summary = summarize(table({"a": {"x": x}}), measures=f"q{percent}_x")
+    assert summary["value"].item() == pytest.approx(np.quantile(x, percent / 100), rel=1e-12)
+
+
+@pytest.mark.parametrize(("cells", "length"), [(3000, 7), (9, 500), (3, 20_011), (2, 140_001)])
+def test_cells_of_any_length_with_failures_in_one(cells, length):
+    rng = np.random.default_rng(0)
+    truth = np.arange(cells)[:, None]
+    x, se = truth + rng.normal(size=(cells, length)), rng.uniform(0.5, 2, (cells, length))
+    x[-1, 1::3] = np.nan
+    h = truth.repeat(length)
+    frame = pd.DataFrame({"h": h, "estimate": x.ravel(), "se": se.ravel(), "df": 3.0 + h, "truth": 1.0 * h})
+    summary = summarize(frame, by="h").set_index("measure")
+    covers = np.where(np.isnan(x), np.nan, abs(x - truth) <= stats.t.ppf(0.975, 3 + truth) * se)
+    squares = (x - truth) ** 2
+    mse_mcse = np.nanstd(squares, axis=1, ddof=1) / np.sqrt(np.isfinite(x).sum(axis=1))
+    np.testing.assert_allclose(summary.loc["coverage", "value"], np.nanmean(covers, axis=1), rtol=1e-12)
+    np.testing.assert_allclose(summary.loc["mse", "value"], np.nanmean(squares, axis=1), rtol=1e-11)
+    np.testing.assert_allclose(summary.loc["mse", "mcse"], mse_mcse, rtol=1e-9)

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from mcstudy.analysis import text
 from mcstudy.analysis.catalogue import OneMeasure
-from mcstudy.analysis.grouping import first_of_each, label_codes
+from mcstudy.analysis.grouping import distinct_rows, label_codes
 from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.measures import SMOOTH_MEASURES
 from mcstudy.analysis.pairs import contest_columns
@@ -41,8 +41,8 @@ def pyplot_figure(**options: Any) -> Figure:
 
 def distinct(table: pd.DataFrame, columns: Sequence[str]) -> tuple[Integers, list[str]]:
     """Each row's combination of `columns`, and the combinations' names."""
-    codes = label_codes(table, columns)
-    return codes, text.settings(table[list(columns)].iloc[first_of_each(codes)])
+    codes, rows = distinct_rows(table, columns)
+    return codes, text.settings(rows)
 
 
 def numbers(column: pd.Series) -> Floats | None:

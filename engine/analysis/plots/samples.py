@@ -8,10 +8,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from mcstudy.analysis import text
-from mcstudy.analysis.gathering import first_supported, incomplete, whole_cells
+from mcstudy.analysis.gathering import first_supported, whole_cells
 from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.linearized import Floats
 from mcstudy.analysis.measures import INTERVAL_COLUMNS
+from mcstudy.analysis.moments import complete_rows
 from mcstudy.analysis.plots.canvas import Canvas, DrawnAxes, GivenAxes, Panels, Where
 from mcstudy.analysis.plots.style import BLUE, GREEN, VERMILION, Z95
 from mcstudy.analysis.quantities import INTERVALS, Chunk, Inference, Reader, Source
@@ -44,8 +45,9 @@ def _samples(
         for cell, rows in zip(chunk.runs.cells, chunk.runs.slices(), strict=True):
             alone = chunk.take(rows, Runs(cell[None], np.array([0, rows.stop - rows.start])))
             variables = first_supported(alone, alternatives)
-            kept = ~incomplete(variables, alone.runs.size)
-            yield int(np.flatnonzero(cells == cell)[0]), [values[kept] for values in variables]
+            if (kept := complete_rows(variables, alone.runs.size)) is not None:
+                variables = [values[kept] for values in variables]
+            yield int(np.flatnonzero(cells == cell)[0]), variables
 
 
 def zip_plot(self: Canvas, *, where: Where = None, level: float = 0.95, ax: GivenAxes = None) -> DrawnAxes:
