@@ -12,7 +12,8 @@ from mcstudy.analysis.catalogue import RELATIVE_PRECISION, Measures, OneMeasure,
 from mcstudy.analysis.frames import as_rows
 from mcstudy.analysis.grouping import label_codes
 from mcstudy.analysis.joint import evaluate
-from mcstudy.analysis.linearized import Floats, Integers
+from mcstudy.analysis.judging import COVERAGES, DEVIATIONS, nominal_values
+from mcstudy.analysis.linearized import Floats, Integers, Linearized
 from mcstudy.analysis.measures import Estimates, Measure
 from mcstudy.analysis.moments import RESOLUTION
 from mcstudy.analysis.pairs import Reference, contest_columns, matched, reference_cells, variant_columns
@@ -20,8 +21,9 @@ from mcstudy.analysis.quantities import Inference, Reader
 from mcstudy.analysis.selection import checked_columns
 from mcstudy.analysis.summaries import estimate_all, tidy
 from mcstudy.analysis.user_measures import UserMeasure
-from mcstudy.analysis.wording import default_goal
 from mcstudy.rows import Rows
+
+_SIZES = ("variance", "empirical_se", "mse", "rmse", "width", "failure_rate")
 
 
 def compare(
@@ -49,18 +51,15 @@ def compare(
         raise ValueError(
             "nothing to compare: no scenario has both the reference and another method or variant"
         )
-    found, units = {}, []
-    for name, measure in resolved.items():
-        found[name], independent = _differences(reader, name, measure, cells, references)
-        units.append(independent)
+    found = {name: _differences(reader, name, each, cells, references) for name, each in resolved.items()}
     labels = reader.rows.cells
     names = text.settings(labels[variant_columns(reader.rows)].iloc[references])
-    table = tidy(labels.iloc[cells].assign(reference=names), found)
+    table = tidy(_beside(labels.iloc[cells], reference=names), found)
     if table.empty:
         raise ValueError(f"no pair of cells has rows that give {', '.join(resolved)}")
-    df = np.stack(units, axis=1)[np.stack([each.supported for each in found.values()], axis=1)] - 1
-    margin = stdtrit(df, (1 + level) / 2) * table["mcse"]
-    return table.assign(lower=table["value"] - margin, upper=table["value"] + margin)
+    units = np.stack([np.where(each.supported, each.units, np.nan) for each in found.values()], axis=1)
+    margin = stdtrit(units[~np.isnan(units)] - 1, (1 + level) / 2) * table["mcse"]
+    return _beside(table, lower=table["value"] - margin, upper=table["value"] + margin)
 
 
 def best(
@@ -87,43 +86,50 @@ def best(
     if len(resolved) != 1:
         raise ValueError(f"best ranks by one measure; got {', '.join(resolved)}")
     ((name, chosen),) = resolved.items()
-    goal, per = _checked_goal(name, goal, level), checked_columns(per, reader.rows.cells)
+    aim, per = _aim(reader.rows, name, goal, level), checked_columns(per, reader.rows.cells)
     found = estimate_all(reader, resolved)[name]
     ranked = np.flatnonzero(found.supported)
     if not len(ranked):
         raise ValueError(f"no row gives {name}; choose another measure")
     contests = label_codes(reader.rows.cells, list(dict.fromkeys([*contest_columns(reader.rows), *per])))
-    loss = _direction(found.value, goal) * (found.value - (0 if isinstance(goal, str) else goal))
+    loss = _loss(Linearized(found.value), aim).value
     ranked = ranked[np.lexsort((loss[ranked], contests[ranked]))]
     _, first, sizes = np.unique(contests[ranked], return_index=True, return_counts=True)
     winners = np.repeat(ranked[first], sizes)
     others = ranked != winners
-    gaps, units = _differences(reader, name, chosen, ranked[others], winners[others], goal)
-    critical = stdtrit(units - 1, 1 - (1 - level) / (np.repeat(sizes, sizes)[others] - 1))
+    gaps = _differences(reader, name, chosen, ranked[others], winners[others], aim)
+    critical = stdtrit(gaps.units - 1, 1 - (1 - level) / (np.repeat(sizes, sizes)[others] - 1))
     verdict, gap, gap_mcse = np.full(len(ranked), "best", "U5"), np.zeros(len(ranked)), np.zeros(len(ranked))
     rounding = (1e-12 * np.abs(found.value) + 10 * RESOLUTION * np.nan_to_num(found.mcse))[winners[others]]
     worse = (gaps.value > critical * gaps.mcse + rounding) | (gaps.value == np.inf)
     verdict[others] = np.where(worse, "worse", "tied")
     gap[others], gap_mcse[others] = gaps.value, gaps.mcse
-    in_order = Estimates(found.value[ranked], found.mcse[ranked], found.count[ranked])
-    table = tidy(reader.rows.cells.iloc[ranked].assign(verdict=verdict), {name: in_order})
-    return table.assign(gap=gap, gap_mcse=gap_mcse)
+    table = tidy(_beside(reader.rows.cells.iloc[ranked], verdict=verdict), {name: found.take(ranked)})
+    return _beside(table, gap=gap, gap_mcse=gap_mcse)
 
 
-def _checked_goal(measure: str, goal: str | float | None, level: float) -> str | float:
-    goal = default_goal(measure, level) if goal is None else goal
+def _beside(table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """A parameter keeps its name; our column of that name gets an underscore."""
+    return table.assign(**{name + "_" * (name in table): values for name, values in columns.items()})
+
+
+def _aim(rows: Rows, measure: str, goal: str | float | None, level: float) -> Floats:
+    """The value that each cell should be near: −∞ to be low, and ∞ to be high."""
+    if goal is None:
+        if measure in COVERAGES + DEVIATIONS:
+            return nominal_values(rows, measure, level)
+        goal = "min" if measure in _SIZES else "max" if measure == "rejection" else None
     if goal is None or not (goal in ("min", "max") or (isinstance(goal, Real) and np.isfinite(goal))):
         raise ValueError(
             f"say what is best for {measure}: goal must be 'min', 'max' or a number; got {goal!r}"
         )
-    return goal
+    return np.full(len(rows.cells), {"min": -np.inf, "max": np.inf}.get(str(goal), goal), float)
 
 
-def _direction(value: Floats, goal: str | float) -> Floats:
-    """+1 where a larger value is worse, −1 where it is better."""
-    if isinstance(goal, str):
-        return np.full(len(value), 1.0 if goal == "min" else -1.0)
-    return np.where(value >= goal, 1.0, -1.0)
+def _loss(estimate: Linearized, aim: Floats) -> Linearized:
+    """The distance from `aim`, less a constant if that is infinite."""
+    direction = np.where((estimate.value >= aim) & (aim < np.inf), 1.0, -1.0)
+    return (estimate - np.where(np.isinf(aim), 0.0, aim)) * direction
 
 
 @np.errstate(all="ignore")
@@ -133,17 +139,17 @@ def _differences(
     measure: Measure | UserMeasure,
     cells: Integers,
     references: Integers,
-    goal: str | float = "min",
-) -> tuple[Estimates, Floats]:
-    """The differences in distance from `goal`, and the number of independent draws behind each."""
+    aim: Floats | None = None,
+) -> Estimates:
+    """The differences in the measure, or in its distance from each cell's `aim`."""
     if name == RELATIVE_PRECISION:
         raise ValueError(f"{name} is already a comparison: ask the summary for it, or compare variance")
-    found, units = Estimates.empty(len(cells)), np.zeros(len(cells))
-    origin = 0.0 if isinstance(goal, str) else goal
+    found = Estimates.empty(len(cells))
     for pairs, sides in matched(reader, measure.columns, cells, references, failed=name == "failure_rate"):
         joint = evaluate(measure, sides)
-        own, other = ((each - origin) * _direction(each.value, goal) for each in joint.estimates)
+        own, other = joint.estimates
+        if aim is not None:
+            own, other = _loss(own, aim[cells[pairs]]), _loss(other, aim[references[pairs]])
         difference = own - other
-        found.put(pairs, difference.value, joint.moments.mcse(difference), joint.moments.count)
-        units[pairs] = joint.moments.units
-    return found, units
+        found.put(pairs, Estimates.of(difference.value, joint.moments.mcse(difference), joint.moments))
+    return found

@@ -86,7 +86,9 @@ class FrameRows:
                     cells, seeds = piece.spread(cells), piece.spread(seeds)
                 narrow = cells.astype(np.min_scalar_type(len(self.cells)))  # so that NumPy sorts by radix
                 order = np.argsort(narrow, kind="stable")
-                offsets = change_points([narrow.take(order), *([seeds[order]] if "seed" in self.frame else [])])
+                offsets = change_points(
+                    [narrow.take(order), *([seeds[order]] if "seed" in self.frame else [])]
+                )
                 cells, seeds = cells[order[offsets[:-1]]], seeds[order[offsets[:-1]]]
                 values = {name: own if is_constant(own) else own.take(order) for name, own in values.items()}
                 failed = None if failed is None else failed[order]

@@ -26,6 +26,11 @@ def distinct_rows(frame: pd.DataFrame, columns: Sequence[str]) -> tuple[Integers
     return codes, frame.iloc[first][list(columns)]
 
 
+def places_in(cells: pd.DataFrame, table: pd.DataFrame) -> Integers:
+    """The row of `cells` that has the labels of each row of `table`."""
+    return label_codes(pd.concat([cells, table[cells.columns]]), list(cells.columns))[len(cells) :]
+
+
 def combinations(columns: Sequence[ExtensionArray], size: int) -> tuple[Integers, Integers]:
     """Each row's combination, numbered in order of appearance, and the first row of each."""
     codes, count = np.zeros(size, np.int64), 1

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mcstudy.analysis import quantities as row
 from mcstudy.analysis.linearized import Floats, Linearized, independent_error
-from mcstudy.analysis.moments import Variable
+from mcstudy.analysis.moments import Moments, Variable
 from mcstudy.analysis.quantities import INTERVALS, Source
 from mcstudy.rows import IDENTITY_COLUMNS, MEASURED_OUTPUTS, TRUTH_COLUMNS
 
@@ -55,22 +55,30 @@ class Estimates:
     value: Floats
     mcse: Floats
     count: Floats
+    units: Floats  # independent draws: replications, or groups
 
     @classmethod
     def empty(cls, cells: int) -> Estimates:
-        return cls(np.full(cells, np.nan), np.full(cells, np.nan), np.zeros(cells))
+        return cls(*np.full((2, cells), np.nan), *np.zeros((2, cells)))
+
+    @classmethod
+    def of(cls, value: Floats, mcse: Floats, moments: Moments) -> Estimates:
+        return cls(value, mcse, moments.count, moments.units)
 
     @property
     def supported(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.value) & (self.count > 0)
 
+    def take(self, cells: Any) -> Estimates:
+        return Estimates(*(own[cells] for own in vars(self).values()))
+
+    def put(self, cells: Any, other: Estimates) -> None:
+        for name, own in vars(self).items():
+            own[cells] = getattr(other, name)
+
     def or_else(self, other: Estimates) -> Estimates:
         """With `other` in the cells that have no rows."""
-        pairs = ((self.value, other.value), (self.mcse, other.mcse), (self.count, other.count))
-        return Estimates(*(np.where(self.count > 0, own, fallback) for own, fallback in pairs))
-
-    def put(self, cells: Any, value: Floats, mcse: Floats, count: Floats) -> None:
-        self.value[cells], self.mcse[cells], self.count[cells] = value, mcse, count
+        return Estimates(*(np.where(self.count > 0, own, getattr(other, n)) for n, own in vars(self).items()))
 
 
 def truth_error(size: Variable) -> Linearized | float:

@@ -215,12 +215,12 @@ class Variable:
     @cached_property
     def _scatter(self) -> Linearized:
         x = (self.index,)
-        return Linearized(self.moments.covariance(x, x), {x + x: 1.0, x: -2 * self.moments.mean(x)})
+        scatter = np.where(np.isinf(self.moments.mean(x + x)), np.inf, self.moments.covariance(x, x))
+        return Linearized(scatter, {x + x: 1.0, x: -2 * self.moments.mean(x)})
 
     @cached_property
     def mean_square(self) -> Linearized:
-        x, mean = (self.index,), self.mean.value
-        square = np.where(np.isinf(mean), np.inf, self._scatter.value + mean**2)
+        x, square = (self.index,), self._scatter.value + self.mean.value**2
         return Linearized(square, {x + x: 1.0, x: 2 * self.moments.centres[self.index]})
 
     @cached_property

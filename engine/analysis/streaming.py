@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from itertools import chain
 
+import numpy as np
+
 from mcstudy.analysis.measures import Estimates, Inputs, Measure
 from mcstudy.analysis.moments import Moments, new_moments
 from mcstudy.analysis.quantities import Chunk, Reader, Unsupported, failure
 
 
+@np.errstate(all="ignore")
 def stream(reader: Reader, measures: Mapping[str, Measure], normal: bool = False) -> dict[str, Estimates]:
     choices = list(dict.fromkeys(measure.alternatives for measure in measures.values()))
     columns = [name for measure in measures.values() for name in measure.columns]
@@ -40,6 +43,6 @@ def _evaluate(measure: Measure, moments: Mapping[Inputs, Moments], cells: int, n
         if totals.count.any():
             variables = totals.variables()
             estimate = measure.formula(*variables)
-            own = Estimates(estimate.value, measure.mcse(estimate, variables, normal), totals.count)
+            own = Estimates.of(estimate.value, measure.mcse(estimate, variables, normal), totals)
             found = own if found is None else found.or_else(own)
     return found or Estimates.empty(cells)

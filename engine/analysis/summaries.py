@@ -78,7 +78,7 @@ def _from_whole_cells(
                 error = moments.mcse(estimate)
             else:
                 error = measure.mcse(estimate, joint.variables[0], normal)
-            found[name].put(chunk.runs.cells, estimate.value, error, moments.count)
+            found[name].put(chunk.runs.cells, Estimates.of(estimate.value, error, moments))
     return found
 
 
@@ -94,7 +94,7 @@ def _relative_precision(reader: Reader, reference: Reference, normal: bool) -> E
             error = 2 * ratio.value * np.sqrt(np.maximum(1 - correlation**2, 0) / (count - 1))
         else:
             error = joint.moments.mcse(ratio)
-        found.put(cells[pairs], 100 * (ratio.value - 1), 100 * error, count)
+        found.put(cells[pairs], Estimates.of(100 * (ratio.value - 1), 100 * error, joint.moments))
     return found
 
 

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import csv
-import html
-import io
 import math
-import re
-import shutil
-import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from rich.cells import cell_len
 
 from mcstudy.analysis import text
+from mcstudy.analysis.formats import WRITERS, Table
 from mcstudy.analysis.grouping import distinct_rows, label_codes
 from mcstudy.analysis.measures import SMOOTH_MEASURES
 from mcstudy.errors import unknown
 from mcstudy.rows import SUMMARY_COLUMNS
 
 _LEGEND = "Monte Carlo standard errors in parentheses"
-_GAP = "  "
 
 
 def format_estimate(value: float, mcse: float) -> str:
@@ -40,28 +32,6 @@ def format_estimate(value: float, mcse: float) -> str:
     return f"{round(value, places):z.{max(places, 0)}f} ({round(mcse, places):.{max(places, 0)}f})"
 
 
-@dataclass(frozen=True)
-class Table:
-    """Printable text by column. An entry that does not apply is empty."""
-
-    constants: dict[str, str]
-    labels: dict[str, list[str]]
-    estimates: dict[str, list[str]]
-    note: str = ""
-
-    @property
-    def caption(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.constants.items())
-
-    def rows(
-        self, as_label: Callable[[str], str], as_estimate: Callable[[str], str] = str
-    ) -> list[list[str]]:
-        """The header, then the body."""
-        columns = [[as_label(entry) for entry in (name, *column)] for name, column in self.labels.items()]
-        columns += [[as_label(name), *map(as_estimate, column)] for name, column in self.estimates.items()]
-        return [list(row) for row in zip(*columns, strict=True)]
-
-
 def format_table(
     summary: pd.DataFrame,
     format: str = "terminal",
@@ -72,9 +42,9 @@ def format_table(
 
     `measures=None` chooses a few that suit the study, and `"all"` shows all that `summary` holds.
     """
-    if format not in _WRITERS:
-        raise unknown("format", format, _WRITERS)
-    return _WRITERS[format](wide_table(summary, measures, max_rows))
+    if format not in WRITERS:
+        raise unknown("format", format, WRITERS)
+    return WRITERS[format](wide_table(summary, measures, max_rows))
 
 
 def cell_columns(summary: pd.DataFrame) -> list[str]:
@@ -172,87 +142,3 @@ def _note(counts: np.ndarray, cells: int, shown: int) -> str:
     replications = f"{low:,}" if low == high else f"{low:,} to {high:,}"
     omitted = f" First {shown:,} of {cells:,} rows." if shown < cells else ""
     return f"{_LEGEND}; {replications} replication{'s' * int(high > 1)}.{omitted}"
-
-
-def _padded(column: Sequence[str], right: bool = False) -> list[str]:
-    width = max(map(cell_len, column), default=0)
-    gaps = [" " * (width - cell_len(entry)) for entry in column]
-    return [gap + entry if right else entry + gap for entry, gap in zip(column, gaps, strict=True)]
-
-
-def _on_decimal_point(column: Sequence[str]) -> list[str]:
-    whole = [re.split("[. ]", entry, maxsplit=1)[0] for entry in column]
-    rest = [entry[len(start) :] for entry, start in zip(column, whole, strict=True)]
-    return [a + b for a, b in zip(_padded(whole, right=True), _padded(rest), strict=True)]
-
-
-def _terminal(table: Table) -> str:
-    """Measures that do not fit beside each other continue in a block below."""
-    width = max(shutil.get_terminal_size((120, 0)).columns, 60)
-    labels = [_padded([name, *column]) for name, column in table.labels.items()]
-    room = width + len(_GAP) - sum(cell_len(column[0] + _GAP) for column in labels)
-    blocks: list[list[list[str]]] = []
-    for name, entries in table.estimates.items():
-        column = _padded([name, *_on_decimal_point(entries)], right=True)
-        if not blocks or sum(cell_len(each[0] + _GAP) for each in [*blocks[-1], column]) > room:
-            blocks.append([])
-        blocks[-1].append(column)
-    parts = [textwrap.fill(table.caption, width)]
-    for block in blocks:
-        rows = [row for row in zip(*labels, *block, strict=True) if "".join(row[len(labels) :]).strip()]
-        rows.insert(1, tuple("-" * cell_len(entry) for entry in rows[0]))
-        parts.append("\n".join(_GAP.join(row).rstrip() for row in rows))
-    return "\n\n".join(filter(None, [*parts, textwrap.fill(table.note, width)]))
-
-
-def _markdown(table: Table) -> str:
-    rows = table.rows(text.markdown)
-    rows.insert(1, [":--"] * len(table.labels) + ["--:"] * len(table.estimates))
-    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"{body}\n\n{text.markdown(_footer(table))}"
-
-
-def _latex(table: Table) -> str:
-    def as_math(estimate: str) -> str:
-        parts = re.sub(r"e([-+]?\d+)", r"\\times10^{\1}", estimate).replace("inf", r"\infty").split()
-        return " ".join(part if part == "(n/a)" else f"${part}$" for part in parts)
-
-    header, *body = [" & ".join(row) + r" \\" for row in table.rows(text.latex, as_math)] or [""]
-    alignment = "l" * len(table.labels) + "r" * len(table.estimates)
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{text.latex(_footer(table))}}}"]
-    lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *body, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", r"\end{table}"])
-
-
-def _csv(table: Table) -> str:
-    """Constants become columns. A space keeps a spreadsheet from reading `-0.5 (0.1)` as a formula."""
-    length = len(next(iter(table.estimates.values()), []))
-    labels = {name: [value] * length for name, value in table.constants.items()} | table.labels
-    rows = Table({}, labels, table.estimates).rows(text.spreadsheet, lambda entry: re.sub("^-", " -", entry))
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
-    return buffer.getvalue().rstrip("\n")
-
-
-def html_table(table: Table) -> str:
-    styles = ["text-align:left"] * len(table.labels)
-    styles += ["text-align:right;white-space:nowrap"] * len(table.estimates)
-
-    def line(tag: str, row: list[str]) -> str:
-        cells = (f'<{tag} style="{style}">{entry}</{tag}>' for style, entry in zip(styles, row, strict=True))
-        return f"<tr>{''.join(cells)}</tr>"
-
-    header, *body = table.rows(html.escape, html.escape) or [[]]
-    # The classes keep a notebook's MathJax away from dollar signs in labels.
-    lines = ['<table class="mcstudy tex2jax_ignore mathjax_ignore">']
-    if footer := _footer(table):
-        lines.append(f'<caption style="caption-side:bottom">{html.escape(footer)}</caption>')
-    lines += [f"<thead>{line('th', header)}</thead>", "<tbody>", *(line("td", row) for row in body)]
-    return "\n".join([*lines, "</tbody>", "</table>"])
-
-
-def _footer(table: Table) -> str:
-    return f"{table.note} Fixed: {table.caption}." if table.constants else table.note
-
-
-_WRITERS = {"terminal": _terminal, "markdown": _markdown, "latex": _latex, "csv": _csv, "html": html_table}

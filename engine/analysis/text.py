@@ -1,6 +1,7 @@
 """Users' labels and messages as plain text in each medium."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,20 @@ import pandas as pd
 from mcstudy.errors import printable
 
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#!@]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+# pdfLaTeX has Latin letters as text, but these only as mathematics.
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
+_MATHEMATICS = (
+    {letter: "\\" + name for letter, name in _GREEK.items()}
+    | {letter: "\\" + _GREEK[letter.lower()].title() for letter in "ΓΔΘΛΞΠΣΥΦΨΩ"}
+    | {digit: f"_{i}" for i, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | {digit: f"^{i}" for i, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+    | {"ε": r"\varepsilon", "ϵ": r"\epsilon", "φ": r"\varphi", "ϕ": r"\phi", "ς": r"\varsigma", "ο": "o"}
+    | {"−": "-", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty", "√": r"\surd"}
+    | {"ℓ": r"\ell", "⁻": "^-"}
+)
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*"}  # `\\` would take these as its arguments
@@ -20,7 +35,11 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r'\texttt{"}',
     }
+    | {character: f"${code}$" for character, code in _MATHEMATICS.items()}
+    | dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True))
 )
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 
@@ -67,7 +86,7 @@ def markdown(text: str) -> str:
 
 
 def latex(text: str) -> str:
-    return text.translate(_LATEX)
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX))  # two hyphens would become a dash
 
 
 def spreadsheet(text: str) -> str:

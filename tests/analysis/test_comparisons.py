@@ -105,3 +105,10 @@ def test_methods_that_differ_by_an_optimisers_tolerance_are_tied():
     x = rng.normal(size=500)
     frame = table({f"m{i}": {"estimate": x + 1e-8 * rng.normal(size=500), "truth": 0.0} for i in range(20)})
     assert "worse" not in set(best(frame)["verdict"])
+
+
+def test_a_parameter_named_like_a_result_column_is_kept():
+    frame = table({"a": {"estimate": [1.0, 2]}, "b": {"estimate": [2.0, 4]}}, gap=7, reference="control")
+    ranking, differences = best(frame, truth=0), compare(frame, truth=0)
+    assert (list(ranking["gap"]), list(ranking["gap_"])) == ([7, 7], [0, 7.5])
+    assert (differences["reference"].item(), differences["reference_"].item()) == ("control", "a")

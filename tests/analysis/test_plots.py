@@ -38,7 +38,7 @@ def test_measure_has_a_panel_a_scenario_and_a_line_and_band_a_method(study):
     value, mcse = (column(study, "rmse", part, n=200, method="noisy") for part in ("value", "mcse"))
     np.testing.assert_allclose(axes[1].lines[1].get_xydata(), np.column_stack([[0.2, 0.5, 0.8, 1], value]))
     assert axes[1].collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(
-        max(value + 1.96 * mcse), 1e-4
+        max(value + stats.t.ppf(0.975, 399) * mcse)
     )
 
 

@@ -295,3 +295,8 @@ def test_cells_of_any_length_with_failures_in_one(cells, length):
     np.testing.assert_allclose(summary.loc["coverage", "value"], np.nanmean(covers, axis=1), rtol=1e-12)
     np.testing.assert_allclose(summary.loc["mse", "value"], np.nanmean(squares, axis=1), rtol=1e-11)
     np.testing.assert_allclose(summary.loc["mse", "mcse"], mse_mcse, rtol=1e-9)
+
+
+def test_a_diverged_estimate_gives_an_infinite_error_not_a_missing_one():
+    summary = summarize(table({"a": {"estimate": [1, 1e200, 2]}}), measures=["rmse", "empirical_se"], truth=0)
+    assert list(summary["value"]) == [np.inf, np.inf]

@@ -1,6 +1,8 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -91,6 +93,22 @@ def test_labels_stay_text_in_latex(hostile):
     shown = format_table(hostile, "latex")
     assert r"\$\textbackslash{}frac\{\$ a\_b \& 50\% \textbar{}" in shown and "\n{*}b{*}" in shown
     assert "$-1.50$ $(0.50)$" in shown
+
+
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="no pdflatex on PATH")
+def test_latex_tables_compile_and_stay_on_the_page(tmp_path):
+    names = ["[a]*b_c & 50% #1 {y} ~^\\ <>|", 'a--b "q"', "Müller ß", "σ², β₁ ≤ Σ − ∞, Α ο", "-1"]
+    scales = zip(names, [1, 1e-9, 1e12, -1, 0], strict=True)
+    awkward = table({name: {"estimate": np.arange(3.0) * scale, "x": -np.inf} for name, scale in scales})
+    long = shrinkage_study(factors=np.linspace(0.1, 1, 20), replications=20)
+    frames = [awkward, awkward[:0], shrinkage_study(), long]
+    tables = [format_table(summarize(frame), "latex") for frame in frames]
+    lines = [r"\documentclass{article}", r"\begin{document}", *tables, r"\end{document}"]
+    (tmp_path / "t.tex").write_text("\n".join(lines), "utf-8")
+    done = subprocess.run(["pdflatex", "-interaction=batchmode", "-draftmode", "t.tex"], cwd=tmp_path)
+    assert re.findall("(?m)^!.*|Overfull.*|.*too large.*", (tmp_path / "t.log").read_text("latin-1")) == []
+    assert done.returncode == 0
+    assert format_table(summarize(long), "latex", "bias").count("& noisy &") == 40
 
 
 def test_no_spreadsheet_cell_is_a_formula(hostile):

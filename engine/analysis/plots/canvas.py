@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from mcstudy.analysis import text
 from mcstudy.analysis.catalogue import OneMeasure
 from mcstudy.analysis.grouping import distinct_rows, label_codes
+from mcstudy.analysis.judging import judged
 from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.measures import SMOOTH_MEASURES
 from mcstudy.analysis.pairs import contest_columns
@@ -58,7 +59,7 @@ def numbers(column: pd.Series) -> Floats | None:
 
 @dataclass(frozen=True)
 class View:
-    """The rows to draw, and the columns that tell them apart."""
+    """The rows to draw, as `judged` gives them, and the columns that tell them apart."""
 
     table: pd.DataFrame
     fixed: str
@@ -130,9 +131,10 @@ class Canvas:
         complete = np.split(np.bincount(codes)[codes] == len(found), np.cumsum([len(t) for t in found[:-1]]))
         if not complete[0].any():
             raise ValueError(f"no cell has all of {', '.join(map(str, measures))}")
-        return [
-            self._view_of(table[kept], columns, where) for table, kept in zip(found, complete, strict=False)
+        tables = [
+            judged(self.analysis.rows, t[kept], level) for t, kept in zip(found, complete, strict=False)
         ]
+        return [self._view_of(table, columns, where) for table in tables]
 
     def _panels(
         self,

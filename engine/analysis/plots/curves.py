@@ -22,7 +22,7 @@ from mcstudy.analysis.plots.canvas import (
     distinct,
     numbers,
 )
-from mcstudy.analysis.plots.style import COLORS, GREY, GUIDE, Z95, literal, series_style
+from mcstudy.analysis.plots.style import COLORS, GREY, GUIDE, literal, series_style
 
 _MOST_MARKERS = 25
 _MOST_LINES = 200
@@ -53,24 +53,24 @@ class _Abscissa:
             ax.set_xticks(values, text.labels(pd.Series(values)))
 
     def draw(
-        self, ax: Axes, x: Floats, y: Floats, mcse: Floats, look: dict[str, Any], index: int, count: int
+        self, ax: Axes, x: Floats, y: Floats, margin: Floats, look: dict[str, Any], index: int, count: int
     ) -> Artist:
         if self.categories:
             dodge = 0.7 * ((index + 0.5) / count - 0.5)
-            ax.vlines(x + dodge, y - Z95 * mcse, y + Z95 * mcse, color=look["color"], linewidth=1.2)
+            ax.vlines(x + dodge, y - margin, y + margin, color=look["color"], linewidth=1.2)
             return ax.plot(x + dodge, y, look["marker"], color=look["color"], markersize=4)[0]
         band = style.band_style(look, count)
-        for level, error in zip(y[np.isnan(x)], mcse[np.isnan(x)], strict=True):
+        for level, error in zip(y[np.isnan(x)], margin[np.isnan(x)], strict=True):
             line = ax.axhline(level, color=look["color"], linewidth=1.3, linestyle="-.")
             if np.isfinite(error):
-                ax.axhspan(level - Z95 * error, level + Z95 * error, **band)
+                ax.axhspan(level - error, level + error, **band)
         order = np.argsort(x)[: np.isfinite(x).sum()]
         if not len(order):
             return line
-        x, y, mcse = x[order], y[order], mcse[order]
+        x, y, margin = x[order], y[order], margin[order]
         if len(x) == 1:
-            ax.vlines(x, y - Z95 * mcse, y + Z95 * mcse, color=look["color"], linewidth=1.2)
-        ax.fill_between(x, y - Z95 * mcse, y + Z95 * mcse, **band)
+            ax.vlines(x, y - margin, y + margin, color=look["color"], linewidth=1.2)
+        ax.fill_between(x, y - margin, y + margin, **band)
         every = 1 if len(x) <= _MOST_MARKERS else len(x) // 8
         return ax.plot(x, y, linewidth=1.3, markevery=every, **look)[0]
 
@@ -94,11 +94,11 @@ def _legend_and_facets(view: View, x: str, color: Columns) -> tuple[list[str], l
     return colored, [name for name in rest if name not in colored]
 
 
-def _fit_y(ax: Axes, name: str, values: Floats, level: float) -> None:
-    nominal = wording.nominal(name, level)
-    if nominal is not None:
+def _fit_y(ax: Axes, shown: pd.DataFrame) -> None:
+    values, nominals = shown["value"].to_numpy(), shown["_nominal"].dropna().unique()
+    for nominal in nominals:
         ax.axhline(nominal, **GUIDE)
-    elif name != "failure_rate":
+    if not len(nominals) and shown["measure"].iloc[0] != "failure_rate":
         style.scale_to(ax.yaxis, values, ax.set_yscale)
         if ax.get_yscale() == "log":  # a band that nears zero would stretch the axis
             ax.set_ylim(bottom=values.min() / 1.6)
@@ -122,16 +122,16 @@ def measure(
     abscissa, name = _Abscissa(view, x), view.table["measure"].iloc[0]
     colored, facets = _legend_and_facets(view, abscissa.name, color)
     codes, names = distinct(view.table, colored)
-    value, mcse = view.table["value"].to_numpy(), view.table["mcse"].to_numpy()
+    value, margin = view.table["value"].to_numpy(), view.table["_margin"].to_numpy()
     panels, handles = self._panels(view, facets, ax), {}
     for panel, rows in panels:
         for code in np.unique(codes[rows]):
             own, look = rows[codes[rows] == code], series_style(code, len(names))
             handles[code] = abscissa.draw(
-                panel, abscissa.positions[own], value[own], mcse[own], look, code, len(names)
+                panel, abscissa.positions[own], value[own], margin[own], look, code, len(names)
             )
         abscissa.label(panel)
-        _fit_y(panel, name, value[rows], level)
+        _fit_y(panel, view.table.iloc[rows])
     legend = {names[code]: handles[code] for code in sorted(handles)}
     return panels.finish(text.label(abscissa.name), wording.title(name), legend)
 
@@ -144,9 +144,9 @@ def decomposition(
     x = _Abscissa(views[0], x).name
     if (has_x := views[0].table[x].notna()).any():
         views = [replace(view, table=view.table[has_x]) for view in views]
-    (bias, bias_mcse), variance, mse = (view.table[["value", "mcse"]].to_numpy().T for view in views)
+    (bias, bias_margin), variance, mse = (view.table[["value", "_margin"]].to_numpy().T for view in views)
     parts = {
-        "Bias²": (bias**2, 2 * np.abs(bias) * bias_mcse, series_style(1, 3) | {"linestyle": "--"}),
+        "Bias²": (bias**2, 2 * np.abs(bias) * bias_margin, series_style(1, 3) | {"linestyle": "--"}),
         "Variance": (*variance, series_style(0, 3) | {"linestyle": ":"}),
         "MSE": (*mse, series_style(2, 3) | {"color": "black", "linestyle": "-"}),
     }
@@ -154,8 +154,8 @@ def decomposition(
     panels = self._panels(views[0], [name for name in views[0].varying if name != abscissa.name], ax)
     for panel, rows in panels:
         at = abscissa.positions[rows]
-        for i, (name, (value, mcse, look)) in enumerate(parts.items()):
-            legend[name] = abscissa.draw(panel, at, value[rows], mcse[rows], look, i, len(parts))
+        for i, (name, (value, margin, look)) in enumerate(parts.items()):
+            legend[name] = abscissa.draw(panel, at, value[rows], margin[rows], look, i, len(parts))
         abscissa.label(panel)
         lowest = mse[0][rows].argmin()
         ring = at[lowest] + 0.7 / 3 * bool(abscissa.categories), mse[0][rows][lowest]
@@ -186,18 +186,18 @@ def nested_loop(
     codes, names = distinct(view.table, [n for n in view.varying if n not in loops])
     if len(names) > _MOST_LINES:
         raise ValueError(f"{len(names):,} lines is above the limit of {_MOST_LINES}; name more loops")
-    value, mcse = np.full((2, len(names), len(steps)), np.nan)
-    value[codes, place], mcse[codes, place] = view.table["value"], view.table["mcse"]
+    value, margin = np.full((2, len(names), len(steps)), np.nan)
+    value[codes, place], margin[codes, place] = view.table["value"], view.table["_margin"]
     panels = self._panels(view, [], ax, size=(9.5, 3.6 + 0.42 * len(loops)))
     panel, edges, legend = panels.axes[0], np.arange(len(steps) + 1), {}
     for code, series in enumerate(names):
         look = series_style(code, len(names))
-        y, margin = value[code].repeat(2), Z95 * mcse[code].repeat(2)
+        y, band = value[code].repeat(2), margin[code].repeat(2)
         x = edges.repeat(2)[1:-1]
-        panel.fill_between(x, y - margin, y + margin, **style.band_style(look, len(names)))
+        panel.fill_between(x, y - band, y + band, **style.band_style(look, len(names)))
         every = (2 * (code % max(len(steps) // 12, 1)), 2 * max(len(steps) // 12, 1))
         (legend[series],) = panel.plot(x, y, linewidth=1.1, markevery=every, **look)
-    _fit_y(panel, name, view.table["value"].to_numpy(), level)
+    _fit_y(panel, view.table)
     _draw_loops(panel, loops, [values for _, values in levels], steps)
     return panels.finish(f"{len(steps):,} scenarios", wording.title(name), legend)
 

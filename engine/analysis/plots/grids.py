@@ -12,7 +12,7 @@ from mcstudy.analysis.catalogue import OneMeasure
 from mcstudy.analysis.linearized import Floats
 from mcstudy.analysis.plots import style
 from mcstudy.analysis.plots.canvas import Canvas, Columns, DrawnAxes, GivenAxes, View, Where, distinct
-from mcstudy.analysis.plots.style import BLUE, GUIDE, Z95, literal, series_style
+from mcstudy.analysis.plots.style import BLUE, GUIDE, literal, series_style
 from mcstudy.analysis.tables import format_estimate
 
 _MOST_NAMED_ROWS = 120
@@ -37,20 +37,21 @@ def lollipop(
     (view,) = self._measures([measure], level, where)
     listed, name = view.checked(y) or view.variants or view.scenarios, view.table["measure"].iloc[0]
     codes, names = distinct(view.table, listed or ["method"])
-    value, margin = view.table["value"].to_numpy(), Z95 * view.table["mcse"].to_numpy()
+    value, margin, nominal = view.table[["value", "_margin", "_nominal"]].to_numpy().T
     size = (2.7, 0.85 + 0.19 * min(len(names), _MOST_NAMED_ROWS))
     panels = self._panels(view, [n for n in view.varying if n not in listed], ax, size, (_inches(names), 0.5))
-    nominal = wording.nominal(name, level)
+    has_nominal, start = not np.isnan(nominal).all(), np.nan_to_num(nominal)
     for i, (panel, rows) in enumerate(panels):
         at, x = codes[rows], value[rows]
-        if nominal is None:
+        if not has_nominal:
             style.scale_to(panel.xaxis, x, panel.set_xscale, ratio=100)
         if panel.get_xscale() != "log":
             panel.xaxis.set_major_locator(MaxNLocator(4 if len(panels.axes) > 1 else 7, steps=[1, 2, 5, 10]))
         # Sticks from zero would hide small differences between large values.
-        if nominal is not None or (panel.get_xscale() != "log" and np.abs(x).min() < 0.7 * np.abs(x).max()):
-            panel.axvline(nominal or 0, **GUIDE)
-            panel.hlines(at, nominal or 0, x, color="#999999", linewidth=0.9)
+        if has_nominal or (panel.get_xscale() != "log" and np.abs(x).min() < 0.7 * np.abs(x).max()):
+            for each in np.unique(start[rows]):
+                panel.axvline(each, **GUIDE)
+            panel.hlines(at, start[rows], x, color="#999999", linewidth=0.9)
         panel.hlines(at, x - margin[rows], x + margin[rows], color=BLUE, linewidth=5, alpha=0.35)
         panel.plot(x, at, "o", color=BLUE, markersize=4)
         if i % panels.columns == 0 or not panels.own_figure:
@@ -73,9 +74,9 @@ def _heat_axes(view: View, x: Columns, y: Columns) -> tuple[list[str], list[str]
     return across, down or [name for name in view.varying if name not in across]
 
 
-def _color_scale(name: str, values: Floats, level: float) -> tuple[Normalize, str]:
-    values, nominal = values[np.isfinite(values)], wording.nominal(name, level)
-    if nominal is not None and name != "rejection":
+def _color_scale(name: str, values: Floats, nominals: Floats) -> tuple[Normalize, str]:
+    values, nominal = values[np.isfinite(values)], nominals[0]
+    if (nominals == nominal).all() and name != "rejection":
         return CenteredNorm(nominal, np.abs(values - nominal).max(initial=0) or 1), "RdBu_r"
     low, high = (values.min(), values.max()) if len(values) else (0, 1)
     is_share = name in ("rejection", "failure_rate")
@@ -105,7 +106,7 @@ def heatmap(
     size = width, tile[1] * min(shape[0], _MOST_NAMED_ROWS) + 0.7 * _inches(column_names) + 0.8
     panels = self._panels(view, [n for n in view.varying if n not in across + down], ax, size, (1.2, 0.3))
     value, mcse = view.table["value"].to_numpy(), view.table["mcse"].to_numpy()
-    norm, colors = _color_scale(name, value, level)
+    norm, colors = _color_scale(name, value, view.table["_nominal"].to_numpy())
     for panel, rows in panels:
         grid = np.full(shape, np.nan)
         grid[row[rows], column[rows]] = value[rows]
@@ -137,7 +138,7 @@ def _write_value(ax: Axes, image: AxesImage, column: int, row: int, value: float
 def model_se(self: Canvas, color: Columns = None, *, where: Where = None, ax: GivenAxes = None) -> DrawnAxes:
     """Model SE against empirical SE, a point for each cell. Below the line, a method is overconfident."""
     views = self._measures(["empirical_se", "model_se"], 0.95, where)
-    (x, x_mcse), (y, y_mcse) = (view.table[["value", "mcse"]].to_numpy().T for view in views)
+    (x, x_margin), (y, y_margin) = (view.table[["value", "_margin"]].to_numpy().T for view in views)
     colored = views[0].checked(color) or views[0].variants
     if color is None and len(distinct(views[0].table, colored)[1]) > len(style.COLORS):
         colored = [name for name in colored if name == "method"]
@@ -147,8 +148,7 @@ def model_se(self: Canvas, color: Columns = None, *, where: Where = None, ax: Gi
     for code, name in enumerate(names):
         own, look = codes == code, series_style(code, len(names))
         if len(x) <= 2000:  # beyond that, bars would hide the points
-            margins = Z95 * y_mcse[own], Z95 * x_mcse[own]
-            panel.errorbar(x[own], y[own], margins[0], margins[1], "none", ecolor=look["color"], lw=0.8)
+            panel.errorbar(x[own], y[own], y_margin[own], x_margin[own], "none", ecolor=look["color"], lw=0.8)
         (legend[name],) = panel.plot(x[own], y[own], linestyle="none", rasterized=len(x) > 2000, **look)
     both = np.concatenate([x, y])
     style.scale_to(panel.xaxis, both, panel.set_xscale, ratio=12)

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 
 from mcstudy.analysis import text
 from mcstudy.analysis.gathering import first_supported, whole_cells
-from mcstudy.analysis.grouping import label_codes
+from mcstudy.analysis.grouping import places_in
 from mcstudy.analysis.linearized import Floats
 from mcstudy.analysis.measures import INTERVAL_COLUMNS
 from mcstudy.analysis.moments import complete_rows
 from mcstudy.analysis.plots.canvas import Canvas, DrawnAxes, GivenAxes, Panels, Where
-from mcstudy.analysis.plots.style import BLUE, GREEN, VERMILION, Z95
+from mcstudy.analysis.plots.style import BLUE, GREEN, VERMILION
 from mcstudy.analysis.quantities import INTERVALS, Chunk, Inference, Reader, Source
 from mcstudy.analysis.runs import Runs
 from mcstudy.analysis.tables import format_estimate
@@ -26,15 +26,14 @@ _FINE_BINS = 600
 
 def _cell_panels(
     canvas: Canvas, measure: str, level: float, where: Where, ax: GivenAxes
-) -> tuple[Panels, Floats, Floats, np.ndarray]:
-    """A panel for each cell that has `measure`; its value and MCSE; and the cell's number."""
+) -> tuple[Panels, pd.DataFrame, np.ndarray]:
+    """A panel for each cell that has `measure`; its row of the view; and the cell's number."""
     (view,) = canvas._measures([measure], level, where)
     panels = canvas._panels(view, view.varying, ax, size=(2.9, 2.4))
     for panel in panels.axes:
         panel.locator_params(axis="x", nbins=4)
-    shown, cells = view.table.iloc[np.concatenate(panels.rows)], canvas.analysis.rows.cells
-    codes = label_codes(pd.concat([cells, shown[cells.columns]]), list(cells.columns))
-    return panels, shown["value"].to_numpy(), shown["mcse"].to_numpy(), codes[len(cells) :]
+    shown = view.table.iloc[np.concatenate(panels.rows)]
+    return panels, shown, places_in(canvas.analysis.rows.cells, shown)
 
 
 def _samples(
@@ -55,14 +54,15 @@ def zip_plot(self: Canvas, *, where: Where = None, level: float = 0.95, ax: Give
 
     Of many replications, 300 at evenly spaced ranks are drawn; the coverage shown is that of all.
     """
-    panels, coverage, mcse, cells = _cell_panels(self, "coverage", level, where, ax)
+    panels, shown, cells = _cell_panels(self, "coverage", level, where, ax)
+    coverage, mcse, margin, nominal = shown[["value", "mcse", "_margin", "_nominal"]].to_numpy().T
     reader, legend = Reader(self.analysis.rows, Inference(level)), {}
     limits = [(interval.lower, interval.upper, "truth") for interval in INTERVALS]
     for i, (lower, upper, truth) in _samples(reader, (*INTERVAL_COLUMNS, "truth"), limits, cells):
         panel = panels.axes[i]
         legend = _draw_zip(panel, lower - truth, upper - truth)
-        legend["Nominal level"] = panel.axhline(100 * level, color="black", linewidth=0.8, linestyle=":")
-        band = 100 * (coverage[i] + np.array([-Z95, Z95]) * np.nan_to_num(mcse[i]))
+        legend["Nominal level"] = panel.axhline(100 * nominal[i], color="black", linewidth=0.8, linestyle=":")
+        band = 100 * (coverage[i] + np.array([-1, 1]) * np.nan_to_num(margin[i]))
         legend["Coverage"] = panel.axhspan(*band, facecolor=GREEN + "55", edgecolor=GREEN, zorder=3)
         estimate = format_estimate(coverage[i], mcse[i]).replace(" ", "\n")
         panel.text(0.99, 0.03, estimate, transform=panel.transAxes, ha="right", fontsize="small")
@@ -110,7 +110,7 @@ def distribution(
             raise unknown("overlay", name, ["normal", "gamma"])
     if output not in self.analysis.rows.columns:
         raise unknown("output", output, self.analysis.rows.columns)
-    panels, _, _, cells = _cell_panels(self, f"mean_{output}", 0.95, where, ax)
+    panels, _, cells = _cell_panels(self, f"mean_{output}", 0.95, where, ax)
     reader = Reader(self.analysis.rows, Inference())
     legend: dict[str, Artist] = {}
     for i, (values, truth) in _samples(reader, (output, "truth"), [(output, _truth_or_infinity)], cells):

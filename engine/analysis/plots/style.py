@@ -23,7 +23,6 @@ BLUE, VERMILION, GREEN = COLORS[:3]
 GREY = "#666666"
 MARKERS = "os^Dv<PX>*h"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3)), "zorder": 1}
-Z95 = 1.959963984540054
 MOST_LEGEND_ENTRIES = 30
 _LONGEST_LABEL = 90
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from statistics import NormalDist
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from mcstudy.analysis import text, wording
+from mcstudy.analysis.formats import Table
 from mcstudy.analysis.grouping import label_codes
+from mcstudy.analysis.judging import judged
 from mcstudy.analysis.measures import other_outputs
 from mcstudy.analysis.pairs import contest_columns, variant_columns
-from mcstudy.analysis.tables import Table, format_estimate, split_constants
+from mcstudy.analysis.tables import format_estimate, split_constants
 
 if TYPE_CHECKING:
     from mcstudy.analysis.overview import Analysis
@@ -46,13 +47,16 @@ def findings(analysis: Analysis, level: float) -> list[Finding]:
         rows = by_measure.get(measure)
         if rows is None or (measure == "failure_rate" and not rows["value"].any()):
             continue
-        finding = Finding(measure, [" ".join([_range(rows, varying), *_departures(rows, measure, level)])])
+        rows = judged(analysis.rows, rows, level)
+        finding = Finding(measure, [" ".join([_range(rows, varying), *_departures(rows, level)])])
         if _has_rivals(analysis, rows):
-            if measure in ("mse", "coverage"):
-                _add_ranking(finding, analysis, level, None)
+            if measure == "mse":
+                _add_ranking(finding, analysis, level, "Lowest")
+            elif measure == "coverage":
+                _add_ranking(finding, analysis, level, f"Nearest to {_nominal_name(rows)}")
             elif measure in outputs[:_MOST_RANKED_OUTPUTS]:
-                _add_ranking(finding, analysis, level, "min")
-                _add_ranking(finding, analysis, level, "max")
+                _add_ranking(finding, analysis, level, "Lowest", "min")
+                _add_ranking(finding, analysis, level, "Highest", "max")
         found.append(finding)
     return found
 
@@ -98,26 +102,29 @@ def _range(rows: pd.DataFrame, varying: list[str]) -> str:
     return f"It ranges from {low} [{names[0]}] to {high} [{names[1]}]."
 
 
-def _departures(rows: pd.DataFrame, measure: str, level: float) -> list[str]:
-    """Cells that differ from the nominal value, with Bonferroni's correction for looking at them all."""
-    from scipy.special import stdtrit
+def _nominal_name(rows: pd.DataFrame) -> str:
+    return f"{rows['_nominal'].iloc[0]:g}" if rows["_nominal"].nunique() == 1 else "its nominal level"
 
-    nominal = wording.nominal(measure, level)
-    if nominal is None:
+
+def _departures(rows: pd.DataFrame, level: float) -> list[str]:
+    """Cells that differ from the nominal value, with Bonferroni's correction for looking at them all."""
+    from scipy.special import ndtri, stdtrit
+
+    value, mcse, count, nominal, units = rows[["value", "mcse", "count", "_nominal", "_units"]].to_numpy().T
+    if np.isnan(nominal).all():
         return []
-    tail, mcse = (1 - level) / (2 * len(rows)), rows["mcse"].to_numpy()
-    margin = -stdtrit(rows["count"].to_numpy() - 1, tail) * mcse
-    if nominal:  # a share: its SE at the nominal value counts too, as an observed 0 or 1 has none
-        count = rows["count"].to_numpy()
-        exact = -NormalDist().inv_cdf(tail) * np.sqrt(nominal * (1 - nominal) / count) + 1 / count
-        margin = np.maximum(margin, exact)
-    excess = rows["value"].to_numpy() - nominal
+    tail, name = (1 - level) / (2 * len(rows)), _nominal_name(rows)
+    margin = -stdtrit(units - 1, tail) * mcse
+    if nominal.any():  # a share: its SE at the nominal value counts too, as an observed 0 or 1 has none
+        draws = np.where(mcse > 0, count, units)
+        margin = np.maximum(margin, -ndtri(tail) * np.sqrt(nominal * (1 - nominal) / draws) + 1 / draws)
+    excess = value - nominal
     sides = {"above": excess > margin + 1e-14, "below": excess < -margin - 1e-14}
     if not any(side.any() for side in sides.values()):
-        return [f"No cell can be told from {nominal:g}."]
+        return [f"No cell can be told from {name}."]
     if len(rows) == 1:
-        return [f"That is clearly {'above' if sides['above'][0] else 'below'} {nominal:g}."]
-    counts = [f"{word} {nominal:g} in {side.sum():,}" for word, side in sides.items() if side.any()]
+        return [f"That is clearly {'above' if sides['above'][0] else 'below'} {name}."]
+    counts = [f"{word} {name} in {side.sum():,}" for word, side in sides.items() if side.any()]
     sentences = [f"It is clearly {' and '.join(counts)} of {len(rows):,} cells."]
     departs = pd.Series(sides["above"] | sides["below"]).groupby(rows["method"].to_numpy(), sort=False).any()
     if never := [text.label(method) for method in departs.index[~departs]]:
@@ -125,10 +132,10 @@ def _departures(rows: pd.DataFrame, measure: str, level: float) -> list[str]:
     return sentences
 
 
-def _add_ranking(finding: Finding, analysis: Analysis, level: float, goal: str | None) -> None:
-    aim = goal or wording.default_goal(finding.measure, level)
-    word = {"min": "Lowest", "max": "Highest"}.get(str(aim), f"Nearest to {aim}")
-    ranking = analysis.best(finding.measure, goal, level=level)
+def _add_ranking(
+    finding: Finding, analysis: Analysis, level: float, word: str, goal: str | None = None
+) -> None:
+    ranking = _ranking(analysis, finding.measure, goal, level=level)
     varying = split_constants(ranking[analysis.rows.cells.columns])[1]
     scenarios = [name for name in contest_columns(analysis.rows) if name in varying]
     variants = [name for name in variant_columns(analysis.rows) if name in varying]
@@ -137,23 +144,29 @@ def _add_ranking(finding: Finding, analysis: Analysis, level: float, goal: str |
     if scenarios and verdicts != [_NO_DIFFERENCE]:
         finding.tables[f"{word} in each scenario"] = _winners(ranking, scenarios, variants, word)
     if finding.measure == "mse" and "method" in variants and len(variants) > 1:
-        ranking = _contested(analysis.best(finding.measure, goal, per="method", level=level))
+        ranking = _contested(_ranking(analysis, finding.measure, goal, per="method", level=level))
         if len(ranking):
             title = f"Each method's best {', '.join(map(text.label, variants[1:]))}"
             finding.tables[title] = _winners(ranking, [*scenarios, "method"], variants[1:], word)
-            if (ranking["verdict"] == "best").sum() <= _MOST_NAMED_SCENARIOS:
+            if (ranking["_verdict"] == "best").sum() <= _MOST_NAMED_SCENARIOS:
                 finding.sentences.extend(_verdicts(ranking, [*scenarios, "method"], variants[1:], word))
 
 
+def _ranking(analysis: Analysis, measure: str, goal: str | None, **options: Any) -> pd.DataFrame:
+    """With the verdict as `_verdict`, whatever the parameters are called."""
+    ranking = analysis.best(measure, goal, **options)
+    return ranking.assign(_verdict=ranking.iloc[:, len(analysis.rows.cells.columns)])
+
+
 def _contested(ranking: pd.DataFrame) -> pd.DataFrame:
-    contest = (ranking["verdict"] == "best").cumsum()
+    contest = (ranking["_verdict"] == "best").cumsum()
     return ranking[contest.groupby(contest).transform("size") > 1]
 
 
 def _winners(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], word: str) -> Table:
-    contest = (ranking["verdict"] == "best").cumsum().to_numpy() - 1
+    contest = (ranking["_verdict"] == "best").cumsum().to_numpy() - 1
     total, ranking, contest = contest[-1] + 1, ranking[contest < MOST_ROWS], contest[contest < MOST_ROWS]
-    names, verdicts = np.array(text.settings(ranking[variants])), ranking["verdict"].to_numpy()
+    names, verdicts = np.array(text.settings(ranking[variants])), ranking["_verdict"].to_numpy()
     winners = ranking[verdicts == "best"]
     tied = [names[(contest == i) & (verdicts == "tied")].tolist() for i in range(len(winners))]
     labels = {text.label(name): text.labels(winners[name]) for name in scenarios}
@@ -166,7 +179,7 @@ def _winners(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], w
 def _verdicts(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], word: str) -> list[str]:
     """A sentence for each of a few scenarios, or a tally of many."""
     ranking = _contested(ranking)
-    names, verdicts = pd.Series(text.settings(ranking[variants])), ranking["verdict"].to_numpy()
+    names, verdicts = pd.Series(text.settings(ranking[variants])), ranking["_verdict"].to_numpy()
     total = (verdicts == "best").sum()
     if "worse" not in verdicts:
         return [_NO_DIFFERENCE]
@@ -177,7 +190,9 @@ def _verdicts(ranking: pd.DataFrame, scenarios: list[str], variants: list[str], 
     sentences = []
     for _, own in ranking.groupby((verdicts == "best").cumsum()):
         scenario, cells = text.settings(own[scenarios])[0], text.settings(own[variants])
-        tied = [f"[{name}]" for name, verdict in zip(cells, own["verdict"], strict=True) if verdict == "tied"]
+        tied = [
+            f"[{name}]" for name, verdict in zip(cells, own["_verdict"], strict=True) if verdict == "tied"
+        ]
         rivals = f"{len(tied):,} others" if len(tied) > 2 else " or ".join(tied)
         certainty = f"but cannot be told from {rivals}" if tied else "clearly so"
         place = f" for {scenario}" if scenario else ""

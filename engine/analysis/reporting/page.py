@@ -13,10 +13,12 @@ import pandas as pd
 from markupsafe import Markup, escape
 
 from mcstudy.analysis import text
+from mcstudy.analysis.formats import Table, html_table
+from mcstudy.analysis.judging import own_levels
 from mcstudy.analysis.pairs import contest_columns, variant_columns
 from mcstudy.analysis.reporting.figures import pictures
 from mcstudy.analysis.reporting.findings import MOST_ROWS, findings
-from mcstudy.analysis.tables import Table, html_table, wide_table
+from mcstudy.analysis.tables import wide_table
 from mcstudy.errors import printable
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ def write_report(analysis: Analysis, path: Path, level: float) -> Path:
     page = templates.get_template("report.html.jinja").render(
         study=description,
         level=f"{100 * level:g}%",
+        own_levels=not np.isnan(own_levels(analysis.rows)).all(),
         size=_size(summary),
         findings=[(finding, pictures(analysis, finding.measure, level)) for finding in found],
         parameters=_parameters(analysis),
