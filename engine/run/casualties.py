@@ -12,6 +12,7 @@ _UNEXPLAINED_LIMIT = 5
 # Give up at this many deaths, if they are over this share of the replications.
 _IN_ONE_SCENARIO = ((10, 0.8), (100, 0.05))
 _IN_ALL = ((30, 0.8), (300, 0.05))
+_DATA_TOO_LARGE = (2, 0.8)  # each try fills the machine's memory
 _FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGHUP"}
 
 
@@ -43,7 +44,7 @@ class Casualties:
             failure = Failure(function, self._message(death), self._timeout if cause == "SIGALRM" else None)
             self.deaths[span.scenario][death.site] = failure
             if death.site[2] == 1:  # a block that dies is tried row by row
-                self._count(span, failure, max(0, death.site[1] - span.start))
+                self._count(span, failure, max(0, death.site[1] - span.start), cause)
 
     def still_wanted(self, span: Span) -> Variants:
         if not self.given_up:
@@ -54,8 +55,10 @@ class Casualties:
             if (span.scenario, method) not in self.given_up and (None, method) not in self.given_up
         }
 
-    def _count(self, span: Span, failure: Failure, survived_in_task: int) -> None:
-        for scope, limits in ((span.scenario, _IN_ONE_SCENARIO), (None, _IN_ALL)):
+    def _count(self, span: Span, failure: Failure, survived_in_task: int, cause: str | None) -> None:
+        is_data = cause == "SIGKILL" and self._wiring.functions[failure.function].function.role == "generate"
+        in_scenario = (*_IN_ONE_SCENARIO, _DATA_TOO_LARGE) if is_data else _IN_ONE_SCENARIO
+        for scope, limits in ((span.scenario, in_scenario), (None, _IN_ALL)):
             self._killed[scope, failure.function] += 1
             killed, tried = self._killed[scope, failure.function], self._done[scope] + survived_in_task
             if any(killed >= count and killed > share * tried for count, share in limits):

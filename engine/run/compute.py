@@ -86,13 +86,15 @@ class Computer:
         return scenario
 
     def _check(self, task: Task, caller: Caller) -> Outcome:
+        outcome = Outcome()
         for index, span in enumerate(task.spans):
             scenario = self._scenario(task, caller, index)
             for method, variants in span.variants.items():
                 nodes = [call.node for call in calls_for(scenario, {method: variants})]
-                check_for_slips(scenario, covering(nodes, lambda node: node.values))
+                if not check_for_slips(scenario, covering(nodes, lambda node: node.values)):
+                    outcome.too_large.append(span.scenario)
             scenario.enter(range(0))
-        return Outcome()
+        return outcome
 
     def _spans(self, task: Task, caller: Caller) -> Outcome:
         outcome, deadline, rows = Outcome(), time.perf_counter() + task.seconds, 0

@@ -2,24 +2,21 @@
 
 import collections
 import contextlib
-import dataclasses
 import datetime
-import json
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from mcstudy.errors import StudyError
 from mcstudy.run import inputs, provenance
 from mcstudy.run.casualties import Casualties
 from mcstudy.run.plan import missing_spans
-from mcstudy.run.pool import Lanes, local_lanes, run_tasks
+from mcstudy.run.pool import Lanes, local_lanes, raise_errors, run_tasks
+from mcstudy.run.preflight import preflight
 from mcstudy.run.progress import ProgressReport, note
 from mcstudy.run.request import Request
 from mcstudy.run.scheduler import Scheduler
-from mcstudy.run.slips import covering
 from mcstudy.run.stale import prepare_folder, refuse_retyped_numbers, stale_parts, survivors_of_timeouts
-from mcstudy.run.tasks import Job, Outcome, Shipment, Span, Task
+from mcstudy.run.tasks import Job, Shipment, Span
 from mcstudy.store.coverage import Coverage
 from mcstudy.store.manifest import Manifest
 from mcstudy.store.parquet import decode, verified
@@ -100,7 +97,10 @@ class Run:
             dict.fromkeys(self.request.plan.scenarios, range(until.min)) if until else self.request.wanted
         )
         spans = self._missing(wanted)
-        self._check(spans)
+        if spans:
+            preflight(
+                spans, self.request.study.wiring, self.lanes, self._casualties, self._scheduler.task_for
+            )
         prepare_folder(self.writer, self.manifest, self._stale)
         self.writer.add(self._salvaged)
         try:
@@ -121,38 +121,6 @@ class Run:
     def _missing(self, wanted: Mapping[str, range]) -> list[Span]:
         return list(missing_spans(wanted, self.request.plan, self.request.settings.seeds, self._stored))
 
-    def _check(self, spans: Sequence[Span]) -> None:
-        """Load the study in a worker and look for vectorized slips, before the folder is touched."""
-        if not spans:
-            return
-        sample = covering(spans, lambda span: json.loads(span.scenario) | {"methods": list(span.variants)})
-        checks = [dataclasses.replace(self._scheduler.task_for(sample), check_only=True)]
-
-        def retry_without_the_dead(task: Task, outcome: Outcome) -> None:
-            if outcome.death:
-                self._casualties.died(outcome.death, task.spans)
-            if outcome.needs_shipment or (outcome.death and outcome.death.function is None):
-                checks.append(task)
-            elif outcome.death:  # the run will find out which rows it concerns
-                checks.extend(self._rest_of_check(task, outcome.death.span, outcome.death.function or 0))
-
-        for finished in run_tasks(
-            self.lanes, lambda: checks.pop() if checks else None, retry_without_the_dead
-        ):
-            _raise_errors(finished)
-
-    def _rest_of_check(self, task: Task, first: int, function: int) -> Iterator[Task]:
-        functions = self.request.study.wiring.functions
-        dead = list(functions)[function]
-        spans = [
-            span._replace(
-                variants={m: v for m, v in span.variants.items() if dead not in functions[m].upstream}
-            )
-            for span in task.spans[first:]
-        ]
-        if spans != task.spans:
-            yield dataclasses.replace(task, spans=spans)
-
     def _compute(self, wanted: Mapping[str, range], spans: Sequence[Span]) -> None:
         self._record_request(wanted, spans)
         if not spans:
@@ -166,7 +134,7 @@ class Run:
             for part in parts:
                 self._stored.add(part.header)
             self._progress.advance(sum(work_by_method(part.header for part in parts).values()))
-            _raise_errors(finished)
+            raise_errors(finished)
 
     def _record_request(self, wanted: Mapping[str, range], missing: Sequence[Span]) -> None:
         """So that `status` can tell from the parts alone how far the request has come."""
@@ -204,9 +172,3 @@ def _work(spans: Sequence[Span]) -> collections.Counter[str]:
         for method, variants in span.variants.items():
             work[method] += len(variants) * (span.stop - span.start)
     return work
-
-
-def _raise_errors(finished: Sequence[tuple[Task, Outcome]]) -> None:
-    for _, outcome in finished:
-        if outcome.error:
-            raise StudyError(outcome.error)

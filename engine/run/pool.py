@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import joblib
 
+from mcstudy.errors import StudyError
 from mcstudy.run.isolation import Children
 from mcstudy.run.tasks import Outcome, Shipment, Task
 
@@ -105,6 +106,12 @@ def run_tasks(
                 yield finished
     finally:
         stopped.set()
+
+
+def raise_errors(finished: list[Finished]) -> None:
+    for _, outcome in finished:
+        if outcome.error:
+            raise StudyError(outcome.error)
 
 
 def _batches(arrived: "queue.SimpleQueue[Finished | BaseException | None]") -> Iterator[list[Finished]]:

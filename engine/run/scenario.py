@@ -1,5 +1,6 @@
 """Evaluating a study's functions for one scenario, a block of replications at a time."""
 
+import functools
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -30,7 +31,6 @@ class Scenario:
         every = wiring.every
         self.group_size: int | None = self.values[every] if isinstance(every, str) else every
         self.block = range(0)
-        self._blocks: Blocks | None = None
         self._nodes: dict[str, Node] = {}
         self._results: dict[Node, Result] = {}
         self._once: dict[tuple[Node, int], Any] = {}
@@ -64,11 +64,13 @@ class Scenario:
         """Where a file happens to be must not change the draws."""
         return canonical({name: value for name, value in given.items() if not schemas[name].is_path})
 
-    @property
+    @functools.cached_property
+    def data_size(self) -> int:
+        return data_size(self)
+
+    @functools.cached_property
     def blocks(self) -> Blocks:
-        if self._blocks is None:
-            self._blocks = blocks_for(data_size(self), self.wiring.block_size, self.group_size)
-        return self._blocks
+        return blocks_for(self.data_size, self.wiring.block_size, self.group_size)
 
     def enter(self, block: range) -> None:
         if block != self.block:

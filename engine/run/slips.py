@@ -15,6 +15,7 @@ from mcstudy.study.values import SCALARS, leaves, take
 
 T = TypeVar("T")
 _CANDIDATES, _MOST_OPTIONS, _MOST_NUMBERS = 2000, 50, 12
+_MOST_VALUES = 2_000_000
 _PRIMES = [n for n in range(2, 500) if all(n % d for d in range(2, n))]
 # A slip changes only some of a test's decisions, so outputs with few values need many rows to show it.
 _DISCRETE_VALUES, _SECONDS = 300, 0.5
@@ -28,7 +29,7 @@ def covering(items: Sequence[T], values_of: Callable[[T], Mapping[str, Any]]) ->
     seen: set[tuple[str, str]] = set()
     chosen: dict[int, T] = {}
     for options_only in (True, False):
-        for i in (0, len(items) - 1, *range(len(items))):
+        for i in (0, len(items) - 1, *range(len(items))) if items else ():
             features = {(name, repr(value)): type(value) in (int, float) for name, value in values[i].items()}
             is_new = any(
                 key not in seen for key, is_number in features.items() if not (options_only and is_number)
@@ -39,11 +40,16 @@ def covering(items: Sequence[T], values_of: Callable[[T], Mapping[str, Any]]) ->
     return list(chosen.values())
 
 
-def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> None:
-    """Compare each vectorized function's rows in a block, in a smaller block and alone."""
+def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> bool:
+    """Compare each vectorized function's rows in a block, in a smaller block and alone.
+
+    False where the data are too large for that. They run in blocks of one, in which a slip does no harm.
+    """
     nodes = list(dict.fromkeys(node for method in methods for node in method.vectorized()))
     if not nodes or scenario.wiring.block_size == 1:
-        return
+        return True
+    if scenario.data_size > _MOST_VALUES:
+        return False
     scenario.enter(range(1))
     lengths = {
         length
@@ -59,6 +65,7 @@ def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> None:
         fewest = {node: _compare(scenario, node, small) for node in nodes}
         nodes = [node for node in nodes if fewest[node] * first < _DISCRETE_VALUES]
         deadline = deadline or time.perf_counter() + _SECONDS
+    return True
 
 
 def _lengths(scenario: Scenario, node: Node) -> set[int]:

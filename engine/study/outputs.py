@@ -74,7 +74,7 @@ def plain_outputs(values: Mapping[int, Any], grid: tuple[int, ...]) -> Iterator[
         return
     alike: dict[Any, dict[int, Mapping[str, Any]]] = {}
     for replication, value in values.items():
-        mapping = _as_mapping(value)
+        mapping = value if type(value) is dict else _as_mapping(value)
         labels = _labels(mapping["target"]) if "target" in mapping else ()
         alike.setdefault((labels, *mapping), {})[replication] = mapping
     for (labels, *names), mappings in alike.items():
@@ -84,9 +84,10 @@ def plain_outputs(values: Mapping[int, Any], grid: tuple[int, ...]) -> Iterator[
 
 def is_no_result(value: Any) -> bool:
     """A bare None or NaN, as returned when a fit fails, whatever shape the method's results have."""
-    if type(value) is dict:
-        return "estimate" in value and all(_item(item) is None for item in value.values())
-    return _item(value) is None
+    estimate = value.get("estimate", 0.0) if type(value) is dict else value
+    if isinstance(estimate, float) and estimate == estimate:
+        return False
+    return all(_item(item) is None for item in (value.values() if type(value) is dict else [value]))
 
 
 def true_values(truth: Any, labels: Sequence[Label]) -> dict[str, NDArray[np.float64]]:

@@ -14,6 +14,7 @@ import numpy as np
 from mcstudy.errors import StudyError
 
 SCALARS = (float, int, str, np.generic, type(None), complex, bytes, range, PurePath, enum.Enum)
+_COMMON_SCALARS = frozenset({float, np.float64, int, bool, np.bool_, str})
 
 
 class NotABlock(Exception):
@@ -66,12 +67,18 @@ def _rebuilt(like: Any, parts: list[Any]) -> Any:
 
 
 def _mapped(value: Any, on_array: Callable[[Any], Any], on_other: Callable[[Any], Any]) -> Any:
+    if type(value) is dict:  # the usual data and outputs, handled without a call for each item
+        mapped = value.copy()
+        for key, item in value.items():
+            if type(item) is np.ndarray:
+                mapped[key] = on_array(item)
+            elif type(item) not in _COMMON_SCALARS:
+                mapped[key] = _mapped(item, on_array, on_other)
+        return mapped
     if isinstance(value, np.ndarray):
         return on_array(value)
     if isinstance(value, SCALARS):
         return value
-    if type(value) is dict:
-        return {key: _mapped(item, on_array, on_other) for key, item in value.items()}
     parts = _parts(value)
     if parts is None:
         return on_other(value)

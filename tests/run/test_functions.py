@@ -263,6 +263,26 @@ def test_a_slip_in_one_option_of_the_generator_is_found():
         mcstudy.run(study, centred=["no", "badly", "well"])
 
 
+def test_huge_data_never_come_several_at_once_and_hide_no_slip_in_small_ones():
+    study = write_study("""
+        @study.generate(vectorized=True)
+        def draw(rng, kind: str = "right", n: int = 5):
+            x = rng.random(n)
+            if n > 5 and len(x) > 1:
+                Path("several").touch()
+            return x[:, 0] - (x.mean() if kind == "wrong" else x.mean(axis=-1))
+
+        @study.method
+        def m(data):
+            return data
+    """)
+    rows = [{"kind": "wrong", "n": 2_000_001}, {"kind": "wrong", "n": 5}, {"kind": "right", "n": 5}]
+    with pytest.raises(StudyError, match="differs between blocks"):
+        mcstudy.run(study, scenarios=rows, replications=5)
+    assert mcstudy.run(study, scenarios=rows[::2], replications=5).replications.estimate.count() == 10
+    assert not Path("several").exists()
+
+
 def test_rounding_noise_is_not_a_slip():
     study = write_study(VECTORIZED, """
         @study.method(vectorized=True)

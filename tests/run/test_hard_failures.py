@@ -117,6 +117,25 @@ def test_the_run_gives_up_on_a_method_that_keeps_killing_workers(cli):
     assert counts.estimate["sturdy"] == 5000 and 0 < counts.error["killer"] < 20
 
 
+def test_a_generator_that_is_always_killed_for_memory_is_given_up_soon(cli):
+    study = write_study("""
+        @study.generate(vectorized=True)
+        def draw(rng, n: int = 10):
+            if n > 10:
+                with open("deaths", "a") as log:
+                    log.write(".")
+                os.kill(os.getpid(), signal.SIGKILL)
+            return rng.random()
+
+        @study.method
+        def m(data):
+            return data
+    """)
+    code, _, errors = cli("run", study, "n=10,11", "replications=100", "jobs=1")
+    assert code == 1 and 'gave up on m at {"n": 11}' in errors and "out of memory" in errors
+    assert len(Path("deaths").read_text()) < 10 and rows("results/study").estimate.count() == 100
+
+
 def test_a_data_set_that_cannot_fit_is_refused_at_once(cli):
     study = write_study(UNIFORM.replace("rng.random()", "np.ones(10**15)"))
     code, _, errors = cli("run", study, "replications=1e9")
