@@ -17,13 +17,7 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
 from benchmarks.harness import Limit, Ratio  # noqa: E402
-
-
-def duration(seconds: float) -> str:
-    scale, unit = next(
-        (pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns")
-    )
-    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
+from mcstudy.run.progress import duration  # noqa: E402
 
 
 def cells(result: Ratio | Limit) -> list[str]:

@@ -13,6 +13,7 @@ import mcstudy
 from benchmarks import commands
 from benchmarks.commands import fresh_run, scratch, seconds_per_replication
 from benchmarks.harness import Limit, Ratio, run_r, seconds
+from benchmarks.subjects import comparison
 
 STUDIES = Path(__file__).parents[1] / "subjects"
 TRIVIAL, UNEVEN = STUDIES / "trivial.py", STUDIES / "uneven.py"
@@ -105,6 +106,20 @@ def time_plain_study() -> Iterator[Ratio]:
             )
             peers = {"bare loop" if study is TRIVIAL else "NumPy": each * count}
             yield Ratio(f"{name}, {count:,} replications, whole `mcstudy.run` call", whole, peers, target)
+
+
+def bare_comparison(replications: int) -> list[dict[str, float]]:
+    rows = []
+    for replication in range(replications):
+        data = comparison.draw(np.random.default_rng([0, replication]))
+        rows += [comparison.shrunken(data, k) for k in (0.8, 0.9, 1.0)]
+    return rows
+
+
+def time_plain_comparison() -> Iterator[Ratio]:
+    ours = seconds_per_replication([STUDIES / "comparison.py", "k=0.8,0.9,1"], 100_000)
+    peer = seconds(lambda: bare_comparison(2000)) / 2000
+    yield Ratio("plain study, mappings in and out, 3 variants, a replication", ours, {"bare loop": peer}, 1)
 
 
 def time_vectorizing() -> Iterator[Ratio]:

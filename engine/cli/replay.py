@@ -6,10 +6,11 @@ import json
 import pdb
 from collections.abc import Iterator
 
-from mcstudy.errors import printable, user_traceback
+from mcstudy.errors import printable
 from mcstudy.run.collect import Collected
 from mcstudy.run.config import split_overrides
 from mcstudy.run.replay import replaying
+from mcstudy.tracebacks import user_traceback
 
 
 def main(options: argparse.Namespace) -> int:

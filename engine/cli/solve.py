@@ -30,15 +30,16 @@ def main(options: argparse.Namespace) -> int:
         discard_spare()
     cells = table.drop(columns=[goal.name, "lower", "upper", "note"])
     names = settings(cells[[column for column in cells if column == "method" or cells[column].nunique() > 1]])
-    for name, (value, lower, upper, note) in zip(
-        names, table[[goal.name, "lower", "upper", "note"]].itertuples(index=False), strict=True
-    ):
-        decimals = max(0, 1 - math.floor(math.log10(upper - lower))) if upper > lower else 3
-        answer = (
-            f"{goal.name} = {value:.{decimals}f} (95% interval {lower:.{decimals}f} to {upper:.{decimals}f})"
-        )
-        parts = [answer.replace("nan to", "? to").replace("to nan", "to ?")] * (value == value) + [
-            note
-        ] * isinstance(note, str)
+    answers = table[[goal.name, "lower", "upper", "note"]].itertuples(index=False)
+    for name, (value, lower, upper, note) in zip(names, answers, strict=True):
+        parts = [] if math.isnan(value) else [f"{goal.name} = {_with_interval(value, lower, upper)}"]
+        if isinstance(note, str):
+            parts.append(note)
         print(printable(f"{name}: {'; '.join(parts)}"))
     return int(table[goal.name].isna().any())
+
+
+def _with_interval(value: float, lower: float, upper: float) -> str:
+    decimals = max(0, 1 - math.floor(math.log10(upper - lower))) if upper > lower else 3
+    shown = ["?" if math.isnan(each) else f"{each:.{decimals}f}" for each in (value, lower, upper)]
+    return "{} (95% interval {} to {})".format(*shown)

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.errors import StudyError, is_library
+from mcstudy.errors import StudyError
+from mcstudy.tracebacks import is_library
 
 GLOBAL_GENERATORS = frozenset({"numpy", "python", "numba", "entropy"})
 GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)

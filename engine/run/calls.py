@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, MutableSequence
 from dataclasses import dataclass
 from typing import Any
 
-from mcstudy.errors import StudyError, describe, located, user_traceback
+from mcstudy.errors import StudyError, describe
 from mcstudy.random import global_state, inside_study
 from mcstudy.random.plain import PlainStream
 from mcstudy.run import timer
 from mcstudy.run.tasks import Failure, Site
 from mcstudy.study.wiring import Wired
+from mcstudy.tracebacks import located, user_traceback
 
 # A worker's record of what it is doing, which the parent reads if it dies.
 SPAN, FUNCTION, NODE, REPLICATION, ROWS = range(5)

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 
 from mcstudy.run import inputs, provenance
 from mcstudy.run.casualties import Casualties
-from mcstudy.run.plan import missing_spans
 from mcstudy.run.pool import Lanes, local_lanes, raise_errors, run_tasks
 from mcstudy.run.preflight import preflight
 from mcstudy.run.progress import ProgressReport, note
 from mcstudy.run.request import Request
 from mcstudy.run.scheduler import Scheduler
+from mcstudy.run.spans import missing_spans
 from mcstudy.run.stale import prepare_folder, refuse_retyped_numbers, stale_parts, survivors_of_timeouts
 from mcstudy.run.tasks import Job, Shipment, Span
 from mcstudy.store.coverage import Coverage

@@ -8,10 +8,17 @@ from typing import Any
 from mcstudy.errors import printable
 
 _BAR_AFTER, _FIRST_LINE_AFTER, _LONGEST_BETWEEN_LINES = 0.5, 2.0, 60.0
+_UNITS = ((3600, "h"), (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 
 
 def note(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    """To three digits, in the unit that suits it."""
+    scale, unit = next((each for each in _UNITS if seconds >= each[0]), _UNITS[-1])
+    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
 
 
 class ProgressReport:

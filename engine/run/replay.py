@@ -16,10 +16,10 @@ from mcstudy.random import global_state
 from mcstudy.run.calls import Caller, Node
 from mcstudy.run.collect import Collected, calls_for
 from mcstudy.run.config import Source
-from mcstudy.run.plan import swept
 from mcstudy.run.progress import note
 from mcstudy.run.scenario import Scenario
 from mcstudy.run.settings import MOST_REPLICATIONS, chosen_methods, one_value
+from mcstudy.run.sweeps import swept
 from mcstudy.run.tasks import Failure, Variants
 from mcstudy.store.folder import Folder
 from mcstudy.store.part import Header

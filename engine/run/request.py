@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcstudy.run.config import Config, Source, compose
-from mcstudy.run.plan import Plan, make_plan, share_of
+from mcstudy.run.plan import Plan, make_plan
 from mcstudy.run.settings import Settings, check_settings
+from mcstudy.run.spans import share_of
 from mcstudy.study.fingerprint import digest
 from mcstudy.study.loading import LoadedStudy, load_study
 

@@ -12,8 +12,7 @@ from typing import Any, Literal
 import joblib
 
 from mcstudy.errors import StudyError, as_study_error, unknown
-from mcstudy.run.plan import swept
-from mcstudy.run.sweeps import Typed
+from mcstudy.run.sweeps import Typed, swept
 from mcstudy.study.loading import LoadedStudy
 from mcstudy.study.parameters import Parameter
 

@@ -5,6 +5,7 @@ import os
 
 from mcstudy.errors import printable
 from mcstudy.results import Results
+from mcstudy.run.progress import duration
 from mcstudy.store.folder import SHARD_PATTERN, Folder
 from mcstudy.store.manifest import Manifest
 from mcstudy.store.part import Header, work_by_method
@@ -63,23 +64,16 @@ def _by_method(manifest: Manifest, headers: list[Header]) -> list[str]:
         own, asked = totals[method], manifest.requested.get(method)
         done = stored[method] - manifest.unrequested.get(method, 0)
         share = f"{done:,} of {asked:,} ({100 * done // asked}%)" if asked else f"{done:,}"
-        each = _duration(own["seconds"] / stored[method]) if stored[method] else ""
+        each = duration(own["seconds"] / stored[method]) if stored[method] else ""
         table.append(
             (
                 printable(method),
                 share,
                 f"{own['rows']:,}",
                 f"{own['failed']:,}",
-                _duration(own["seconds"]),
+                duration(own["seconds"]),
                 each,
             )
         )
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = next(
-        (each for each in ((3600, "h"), (1, "s"), (1e-3, "ms")) if seconds >= each[0]), (1e-6, "µs")
-    )
-    return f"{seconds / scale:.4g} {unit}"

@@ -1,8 +1,8 @@
-"""Reading a value as typed, in Hydra's override grammar: one value, or a sweep of them."""
+"""One value or a sweep of them, as given in Python or typed in Hydra's override grammar."""
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Q
 from hydra.errors import HydraException
 
 from mcstudy.errors import StudyError
+from mcstudy.study.annotations import depth_of
 from mcstudy.study.parameters import Parameter
 
 MOST_CELLS = 1_000_000
@@ -25,7 +26,30 @@ def too_large(what: str, count: int) -> StudyError:
     return StudyError(f"{what} has {count:,} cells, above the limit of {MOST_CELLS:,}")
 
 
-def parse(text: str, parameter: Parameter) -> list[Any]:
+def swept(value: Any, parameter: Parameter) -> list[Any]:
+    """The distinct values of a sweep, coerced. A sequence is a sweep, unless it is one value of a list."""
+    if isinstance(value, Typed):
+        values: Any = _parse(value, parameter)
+    elif depth_of(value) > parameter.depth:
+        values = value
+    else:
+        values = [value]
+    if len(values) > MOST_CELLS:
+        raise too_large(f"the sweep of {parameter.name}", len(values))
+    if not len(values):
+        raise StudyError(f"the sweep of {parameter.name} is empty: {value}")
+    return list(distinct(map(parameter.coerce, values)).values())
+
+
+def distinct(values: Iterable[Any]) -> dict[Any, Any]:
+    """Without a declared type, 1 and 1.0 stay as given, but are one value."""
+    found: dict[Any, Any] = {}
+    for value in values:
+        found.setdefault(value if type(value) in (int, float) else repr(value), value)
+    return found
+
+
+def _parse(text: str, parameter: Parameter) -> list[Any]:
     name = parameter.name
     if not text.strip():
         raise StudyError(f"{name}= has no value")

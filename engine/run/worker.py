@@ -17,10 +17,11 @@ from typing import Any
 
 from joblib.externals.loky import process_executor
 
-from mcstudy.errors import StudyError, located
+from mcstudy.errors import StudyError
 from mcstudy.run import inputs
 from mcstudy.run.compute import Computer
 from mcstudy.run.tasks import InputFile, Outcome, Shipment, Task
+from mcstudy.tracebacks import located
 
 _PR_SET_PDEATHSIG = 1
 

@@ -17,9 +17,10 @@ import cloudpickle
 import numpy as np
 from joblib.hashing import NumpyHasher
 
-from mcstudy.errors import StudyError, describe, is_library
+from mcstudy.errors import StudyError, describe
 from mcstudy.study.declaration import Function, Study
 from mcstudy.study.fingerprint import Fingerprint
+from mcstudy.tracebacks import is_library
 
 _GLOBAL_GENERATORS = {"numpy": np.random.mtrand._rand, "python": random._inst}  # type: ignore[attr-defined]
 _NAMED_IN_TEXT = re.compile(r"\b([^\W\d]\w*)[.(]|@(\w+)")  # as in "y ~ np.log(f(x))" and "x > @cut"

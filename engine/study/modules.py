@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from mcstudy.errors import StudyError, is_library, located
+from mcstudy.errors import StudyError
 from mcstudy.random.global_state import global_generators_at
 from mcstudy.study.declaration import Study
+from mcstudy.tracebacks import is_library, located
 
 STUDY_MODULE = "_mcstudy_study"
 

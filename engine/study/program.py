@@ -15,11 +15,12 @@ from types import ModuleType
 from typing import Any
 
 from mcstudy.cache import cache_folder
-from mcstudy.errors import StudyError, is_library
+from mcstudy.errors import StudyError
 from mcstudy.random.global_state import global_generators_at
 from mcstudy.study.declaration import Study
 from mcstudy.study.fingerprint import digest
 from mcstudy.study.modules import STUDY_MODULE, Source, study_in
+from mcstudy.tracebacks import is_library
 
 
 @dataclass(frozen=True)

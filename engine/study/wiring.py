@@ -8,8 +8,9 @@ from typing import Any
 
 from mcstudy import rows
 from mcstudy.errors import StudyError
+from mcstudy.study.coercion import is_data
 from mcstudy.study.declaration import Function, Study
-from mcstudy.study.parameters import REQUIRED, Parameter, is_data
+from mcstudy.study.parameters import REQUIRED, Parameter
 
 RUN_SETTINGS = ("replications", "seed", "jobs", "out", "methods", "backend", "timeout", "shard", "until")
 CONFIG_KEYS = ("study", "params", "sweep", "scenarios")

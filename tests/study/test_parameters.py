@@ -3,7 +3,7 @@ import numpy.typing as npt
 import pytest
 
 from mcstudy import Grid
-from mcstudy.run.plan import swept
+from mcstudy.run.sweeps import swept
 from mcstudy.study.parameters import REQUIRED, Parameter
 
 
