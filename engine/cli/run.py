@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcstudy.errors import printable
@@ -19,7 +20,7 @@ _ROWS_SHOWN = 60
 def main(options: argparse.Namespace) -> int:
     # The first worker starts before this process imports what it needs, so that the two overlap.
     if not options.dry_run:
-        start_spare()
+        start_spare(compiler=_may_compile(Path(options.study)))
     try:
         from mcstudy.run.config import split_overrides
         from mcstudy.run.request import make_request
@@ -38,6 +39,13 @@ def main(options: argparse.Namespace) -> int:
     for problem in finished.problems:
         print(f"error: {printable(problem, lines=True)}", file=sys.stderr)
     return 1 if finished.problems else 0
+
+
+def _may_compile(study: Path) -> bool:
+    """A guess; a wrong one costs a few tenths of a second."""
+    if study.suffix != ".py" or not study.is_file():
+        return True
+    return any(word in study.read_bytes() for word in (b"vectorized", b"mcstudy.stats", b"numba"))
 
 
 def show_results(summary: "pd.DataFrame", folder: str) -> None:

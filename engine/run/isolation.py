@@ -66,7 +66,7 @@ class Child:
         process = multiprocessing.current_process()
         was_daemon, process.daemon = process.daemon, False
         try:
-            self.submit(worker.preload)
+            self.submit(worker.prepare)
         finally:
             process.daemon = was_daemon
 
@@ -207,10 +207,10 @@ _spare = _Spare()
 discard_spare = _spare.keep
 
 
-def start_spare(*modules: str) -> None:
-    """Start the first child now and have it import `modules`, while this process reads the config."""
+def start_spare(compiler: bool) -> None:
+    """Start the first child now, while this process reads the config."""
     child = Child()
-    child.submit(worker.preload, *modules)
+    child.submit(worker.prepare, compiler)
     _spare.keep(child)
 
 

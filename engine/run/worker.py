@@ -11,7 +11,6 @@ import sys
 import threading
 import time
 import warnings
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +38,7 @@ _state = _State()
 
 def start(record_file: str, parent: int) -> None:
     _die_with(parent)
+    gc.disable()  # until the study is loaded: imports make many objects and no garbage
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches all processes; the parent decides
     with Path(record_file).open("r+b") as stream:
         _state.record = memoryview(mmap.mmap(stream.fileno(), 0)).cast("q")
@@ -48,9 +48,12 @@ def start(record_file: str, parent: int) -> None:
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
 
-def preload(*modules: str) -> None:
-    for module in modules:
-        import_module(module)
+def prepare(compiler: bool = False) -> None:
+    """With `compiler`, do now what numba does before it loads its first kernel."""
+    if compiler:
+        from numba.core.registry import cpu_target
+
+        cpu_target.target_context.refresh()
 
 
 def load(shipment: Shipment) -> str | None:
@@ -66,7 +69,8 @@ def load(shipment: Shipment) -> str | None:
         return shipment.program.with_original_paths(f"a worker could not load the study: {located(error)}")
     finally:
         warnings.showwarning = shown
-    gc.freeze()
+        gc.freeze()
+        gc.enable()
     return None
 
 
