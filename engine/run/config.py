@@ -1,9 +1,11 @@
 """Composing the defaults, an experiment or the user's YAML, and the overrides, with Hydra."""
 
 import contextlib
+import copy
+import functools
 import importlib.resources
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,8 +64,7 @@ def compose(source: Source, overrides: Mapping[str, Any]) -> Config:
     if isinstance(overrides.get("backend"), str):
         groups.append(f"backend={_option('backend', overrides.pop('backend'))}")
     try:
-        with _own_hydra():
-            composed = hydra.compose(_register(file) if file else "config", groups)
+        composed = _composed(_register(file), *groups) if file else copy.deepcopy(_built_in(*groups))
         values = _resolved(composed, overrides)
     except (HydraException, OmegaConfBaseException) as error:
         raise StudyError(f"{file or source}: {' '.join(str(error).splitlines()[:1])}") from None
@@ -90,15 +91,20 @@ def _option(group: str, name: str) -> str:
     return name
 
 
-@contextlib.contextmanager
-def _own_hydra() -> Iterator[None]:
-    """The caller may be a Hydra application itself."""
+def _composed(name: str, *groups: str) -> DictConfig:
+    # The caller may be a Hydra application itself.
     theirs, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     try:
         with hydra.initialize_config_module("mcstudy.conf", job_name="mcstudy", version_base="1.3"):
-            yield
+            return hydra.compose(name, list(groups))
     finally:
         GlobalHydra.instance().hydra = theirs
+
+
+@functools.cache
+def _built_in(*groups: str) -> DictConfig:
+    """Composing takes as long as a small run, and `solve` makes dozens."""
+    return _composed("config", *groups)
 
 
 def _register(file: Path) -> str:
