@@ -14,12 +14,7 @@ from mcstudy.stats.panel.estimation import fit_one
 from mcstudy.stats.panel.layout import Layout
 from mcstudy.stats.panel.options import Convolution, Dropout, EarlyStopping, Penalty, Training
 from mcstudy.stats.panel.result import PanelNet, Settings
-from mcstudy.stats.panel.samples import (
-    DataSetError,
-    Sample,
-    Schema,
-    common_leading,
-)
+from mcstudy.stats.panel.samples import DataSetError, Sample, Schema, common_leading
 
 MAX_NODE_VALUES = 10**9
 
@@ -81,10 +76,7 @@ def panel_net(
     held_out = None
     if early_stopping is not None:
         held_out = schema.join(
-            early_stopping.X,
-            early_stopping.y,
-            early_stopping.units,
-            early_stopping.parametric,
+            early_stopping.X, early_stopping.y, early_stopping.units, early_stopping.parametric
         )
         if held_out.y.shape[-1] == 0:
             raise ValueError("early_stopping has no rows")
@@ -174,8 +166,13 @@ def _failed_fields(settings: Settings, sample: Sample) -> dict[str, Any]:
     shapes: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("mse", "loss", "validation_mse", "final_improvement"), ()),
         **{"coef": (settings.layout.parametric,), "fitted": (n,), "effects": (n,), "scaling": (2, columns)},
-        **{"weights": size, "gradient": size, "mse_history": history, "loss_history": history},
+        **{"weights": size, "mse_history": history, "loss_history": history},
     }
     fields = {name: np.full((*leading, *shape), np.nan) for name, shape in shapes.items()}
     counts = {name: np.zeros(leading, np.int64) for name in ("epochs", "best_epoch", "status")}
-    return {**fields, **counts, "converged": np.zeros(leading, bool)}
+    return {
+        **fields,
+        **counts,
+        "converged": np.zeros(leading, bool),
+        "_unit_rows": np.full((*leading, n), -1),
+    }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.lapack import dpstrf, dtrtri
 
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.coefficients import CoefficientTests
@@ -54,8 +55,8 @@ def _slopes(network: Network, weights: Floats, tiles: Floats, n: int) -> Floats:
     """∂f/∂(each hidden node before its activation), as an (n, nodes) matrix."""
     deltas, weights = np.zeros_like(tiles), weights.copy()
     deltas[:, -1] = 1.0
-    for tile, own in zip(tiles, deltas, strict=True):
-        backward(network.layers, network.activation, weights, tile, own, np.zeros(len(weights)))
+    for t, own in enumerate(deltas):
+        backward(network.layers, network.activation, weights, tiles, t, own, np.zeros(len(weights)))
     return by_row(deltas, n)
 
 
@@ -100,8 +101,6 @@ def linearise(layout: Layout, weights: Floats, tiles: Floats, n: int, full: bool
 def _inverse_root(J: Floats, penalties: Floats, linear: slice) -> tuple[Floats, bool]:
     """R, where RR′ is a generalised inverse of A = J′J + nλD, which dead or twin nodes make singular, and
     whether the `linear` weights are estimable all the same."""
-    from scipy.linalg.lapack import dpstrf, dtrtri
-
     A = J.T @ J + np.diag(len(J) * penalties)
     scale = 1 / np.sqrt(np.maximum(np.diagonal(A), len(J)))
     A *= np.outer(scale, scale)
@@ -157,9 +156,8 @@ def linear_covariance(
         inflation = max(1.0, (room - layout.parametric) / df)
         return inflation * (residuals @ residuals) / df * (R @ R.T), edf, df
     if cov == "robust":
-        kept = np.where(counts > 1, 1 - 1 / counts, 1.0)[
-            units
-        ]  # the share of a variance that demeaning leaves
+        # The share of a variance that demeaning leaves
+        kept = np.where(counts > 1, 1 - 1 / counts, 1.0)[units]
         shifts = U @ R.T * (residuals / np.sqrt(kept) / (1 + _SLACK - leverage / kept))[:, None]
     elif groups < 2:
         raise DataSetError("cov='cluster' needs two or more units; use cov='robust'", NOT_IDENTIFIED)

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 
 from mcstudy.random.philox import fill_normal, fill_uniform
 from mcstudy.stats.arrays import Floats, as_floats, one_of, require
+from mcstudy.stats.panel.activations import ACTIVATIONS
 from mcstudy.stats.panel.options import Convolution, Penalty
 
-ACTIVATIONS = ("tanh", "logistic", "relu", "leaky_relu")
-TANH, LOGISTIC, RELU, LEAKY_RELU = range(4)
 MAX_WEIGHTS = 50_000_000
 
 # A layer's (inputs, outputs) matrix starts at `weights`, and a hidden layer's biases follow it.

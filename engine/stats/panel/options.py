@@ -3,19 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from mcstudy.stats.options import whole_number
+
 MAX_EPOCHS = 10_000_000
 
 
-def _require_counts(options: object, *names: str, least: int = 1) -> None:
+def _require_counts(options: object, *names: str, least: int = 1, most: int = 10**9) -> None:
     for name in names:
-        value = getattr(options, name)
-        if not (isinstance(value, Integral) and int(value) >= least):
-            raise ValueError(f"{type(options).__name__}.{name} must be an integer ≥ {least}, not {value!r}")
+        count = whole_number(f"{type(options).__name__}.{name}", getattr(options, name), least, most)
+        object.__setattr__(options, name, count)
 
 
 def _require_number(options: object, name: str, rule: str, valid: Callable[[Any], bool]) -> None:
@@ -60,8 +61,7 @@ class Training:
     def __post_init__(self) -> None:
         optional = ("batch_size", "ols_every", "report_every")
         _require_counts(self, "patience", *(name for name in optional if getattr(self, name) is not None))
-        _require_counts(self, "max_epochs", least=0)
-        _require_number(self, "max_epochs", f"up to {MAX_EPOCHS:,}", lambda value: value <= MAX_EPOCHS)
+        _require_counts(self, "max_epochs", least=0, most=MAX_EPOCHS)
         _require_number(self, "learning_rate", "above 0", lambda value: value > 0)
         _require_number(self, "rate_growth", "above 1", lambda value: value > 1)
         for name in ("rate_slowing", "tolerance"):

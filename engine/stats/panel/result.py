@@ -14,9 +14,10 @@ from mcstudy.stats.arrays import Floats, one_of
 from mcstudy.stats.panel.inference import COVARIANCES, PanelSummary, linear_covariance, linearise
 from mcstudy.stats.panel.layout import Layout
 from mcstudy.stats.panel.options import Dropout, EarlyStopping, Penalty, Training
-from mcstudy.stats.panel.propagation import evaluate, outputs
-from mcstudy.stats.panel.samples import DataSetError, Schema, common_leading, known_codes, unit_codes
+from mcstudy.stats.panel.propagation import evaluate, loss_gradient, outputs
+from mcstudy.stats.panel.samples import DataSetError, Schema, common_leading
 from mcstudy.stats.panel.tiles import by_row, within
+from mcstudy.stats.panel.units import known_codes, unit_codes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,13 +41,9 @@ class Settings:
         time: Any,
     ) -> None:
         self.schema, self.layout, self.hidden, self.activation = schema, layout, hidden, activation
-        self.initialization, self.penalty, self.training, self.dropout = (
-            initialization,
-            penalty,
-            training,
-            dropout,
-        )
-        self.convolution, self.early_stopping, self.time = convolution, early_stopping, time
+        self.initialization, self.penalty, self.training = initialization, penalty, training
+        self.dropout, self.convolution = dropout, convolution
+        self.early_stopping, self.time = early_stopping, time
 
     def in_batches(self, n: int) -> bool:
         """Whether steps differ from plain ones on all n rows."""
@@ -79,18 +76,32 @@ class PanelNet:
     fitted: Floats = field(repr=False)
     effects: Floats = field(repr=False)  # each row's α
     weights: Floats = field(repr=False)  # θ, on the standardised scale
-    gradient: Floats = field(repr=False)  # of the loss, at `weights`
     mse_history: Floats = field(repr=False)  # from before training; a block's rows end in NaN
     loss_history: Floats = field(repr=False)
     scaling: Floats = field(repr=False)  # (2, columns): the inputs' means and standard deviations
     inputs: Floats = field(repr=False)  # [X..., P]
     y: Floats = field(repr=False)
     units: NDArray[Any] = field(repr=False)
+    _unit_rows: NDArray[np.int64] = field(repr=False)  # a row of each unit; a block's end in −1
     settings: Settings = field(repr=False)
 
     @property
     def residuals(self) -> Floats:
         return self.y - self.fitted
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """Of the loss, at `weights`."""
+        network, residuals, gradient = (
+            self.settings.layout.network,
+            self.residuals,
+            np.empty_like(self.weights),
+        )
+        for index in np.ndindex(self.y.shape[:-1]):
+            gradient[index] = loss_gradient(
+                network, self.weights[index], self._tiles(index), residuals[index]
+            )
+        return gradient
 
     def layer_weights(self) -> list[list[Floats]]:
         """For each net, each layer's (inputs + 1, outputs) matrix, with the biases in its last row."""
@@ -147,20 +158,14 @@ class PanelNet:
         _each(leading, fill)
         return predictions
 
-    @cached_property
-    def _unit_effects(self) -> dict[Any, tuple[NDArray[Any], Floats]]:
-        """By fit, the units' labels and effects, as `_predict` comes to need them."""
-        return {}
-
     def _predict(
         self, fit: Any, matrices: list[Floats], y: Floats, units: Any, way_out: str | None
     ) -> Floats:
-        if fit not in self._unit_effects:
-            codes, labels = unit_codes(self.units[fit])
-            effects = np.empty(len(labels))
-            effects[codes] = self.effects[fit]
-            self._unit_effects[fit] = labels, effects
-        (labels, effects), schema = self._unit_effects[fit], self.settings.schema
+        rows, schema = self._unit_rows[fit], self.settings.schema
+        if rows[0] < 0:  # the fit failed
+            return np.full(len(y), np.nan)
+        rows = rows[rows >= 0] if rows[-1] < 0 else rows
+        labels, effects = self.units[fit][rows], self.effects[fit][rows]
         known = known_codes(units, labels, way_out)
         f, finite = outputs(self.settings.layout.network, self.weights[fit], matrices, self.scaling[fit])
         if not finite:
@@ -189,10 +194,8 @@ class PanelNet:
                 return
             codes, labels = unit_codes(self.units[index])
             J, left_out = linearise(layout, self.weights[index], self._tiles(index), n, full)
-            residuals, scales = (
-                self.y[index] - self.fitted[index],
-                self.scaling[index][1, sum(layout.columns) :],
-            )
+            residuals = self.y[index] - self.fitted[index]
+            scales = self.scaling[index][1, sum(layout.columns) :]
             standardised, edf[index], df[index] = linear_covariance(
                 layout, J, left_out, residuals, codes, cov
             )

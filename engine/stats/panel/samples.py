@@ -1,4 +1,4 @@
-"""Users' arrays, tables and unit labels, checked and joined."""
+"""Users' arrays and tables, checked and joined."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mcstudy.stats.arrays import Floats, as_floats, check_alignment, require
 
 BAD_VALUES, NOT_IDENTIFIED, DIVERGED, UNSEEN_UNIT = 1, 2, 3, 4
+_PANDAS = (pd.DataFrame, pd.Series)
 
 
 class DataSetError(ValueError):
@@ -73,10 +74,12 @@ class Schema:
                 f"hidden describes {stacks} additive nets, so X must be a list of {stacks} matrices"
             )
         tables = {"X": X} if stacks is None else {f"X[{i}]": each for i, each in enumerate(X)}
-        tables |= {} if parametric is None else {"parametric": parametric}
-        return {
-            name: each.to_frame() if isinstance(each, pd.Series) else each for name, each in tables.items()
-        }
+        if parametric is not None:
+            tables["parametric"] = parametric
+        for name, table in tables.items():
+            if isinstance(table, pd.Series):
+                tables[name] = table.to_frame()
+        return tables
 
     @classmethod
     def of(cls, stacks: int | None, X: Any, units: Any, parametric: Any) -> "Schema":
@@ -124,22 +127,19 @@ class Schema:
         tables = self._tables(self.stacks, X, parametric)
         matrices = {name: self._aligned(name, each) for name, each in tables.items()}
         n = next(iter(matrices.values())).shape[-2]
-        check_alignment(next(iter(tables.values())), y=y, units=units, parametric=parametric)
+        given = (*tables.items(), ("y", y), ("units", units))
+        if indexed := [(name, each) for name, each in given if isinstance(each, _PANDAS)]:
+            check_alignment(indexed[0][1], **dict(indexed[1:]))
         y = np.zeros(n) if y is None else as_floats("y", y).copy()
-        units = (
-            np.zeros(n, np.int8)
-            if units is None
-            else np.array(units, object if isinstance(units, list) else None)
-        )
-        shapes = {name: each.shape[:-1] for name, each in matrices.items()} | {
-            "y": y.shape,
-            "units": units.shape,
-        }
-        for name, shape in shapes.items():
+        units = np.zeros(n, np.int8) if units is None else units
+        units = np.array(units, object if isinstance(units, list) else None)
+        leading = {}
+        for name, array in (*matrices.items(), ("y", y), ("units", units)):
+            shape = array.shape[:-1] if name in matrices else array.shape
             if shape[-1:] != (n,):
                 raise ValueError(f"X has {n} rows, but {name} has {shape[-1] if shape else 'none'}")
-        leading = common_leading(**{name: shape[:-1] for name, shape in shapes.items()})
-        return leading, list(matrices.values()), y, units
+            leading[name] = shape[:-1]
+        return common_leading(**leading), list(matrices.values()), y, units
 
     def join(self, X: Any, y: Any, units: Any, parametric: Any) -> Sample:
         """A copy of the rows."""
@@ -163,25 +163,3 @@ class Schema:
                 require(prefix + name, values, np.isfinite(values), "finite")
         except ValueError as error:
             raise DataSetError(str(error)) from None
-
-
-def unit_codes(units: NDArray[Any], skip: int = 0) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """Codes from 0 in order of appearance, less the first `skip`, and the labels they stand for."""
-    codes, labels = pd.factorize(units)
-    codes = codes[skip:]
-    if len(codes) and codes[codes.argmin()] < 0:
-        raise DataSetError(f"units must not be missing, but units[{codes.argmin()}] is")
-    return codes.astype(np.int64, copy=False), labels
-
-
-def known_codes(units: NDArray[Any], labels: NDArray[Any], way_out: str | None) -> NDArray[np.int64]:
-    """Positions in `labels`. Any other unit raises, if there is a `way_out` to suggest; otherwise such units
-    are numbered on from there."""
-    both = np.concatenate([labels, units], dtype=None if labels.dtype.kind == units.dtype.kind else object)
-    codes, names = unit_codes(both, len(labels))
-    if way_out and len(names) > len(labels):
-        unseen = names[len(labels) :].tolist()[0]
-        raise DataSetError(
-            f"unit {unseen!r} was not seen in training, so it has no fixed effect; {way_out}", UNSEEN_UNIT
-        )
-    return codes

@@ -10,6 +10,7 @@ from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Network
 from mcstudy.stats.panel.propagation import add_products
 from mcstudy.stats.panel.tiles import Panel, demean
+from mcstudy.stats.regression.panels import plain_int
 
 # Eigenvalues under this share of the largest are rounding error in the cross products.
 NEGLIGIBLE = 1e-13
@@ -37,7 +38,8 @@ def solve_top_layer(network: Network, panel: Panel, counts: Floats, weights: Flo
                 at = np.uint64(t * width + i)
                 within[j, at] = tiles[t, top.source + j, i] if j < k else panel.y[at]
     demean(within, units, counts)
-    add_products(within, 0, k + 1, within, 0, k + 1, products, 0)
+    everything = (plain_int(0), k + 1)
+    add_products(within, within, everything, within, everything, products)
 
     # A heavy penalty must not dwarf the other columns. The null space has no penalised coordinate,
     # so scaling those leaves the pseudoinverse's choice as it is.

@@ -14,6 +14,7 @@ from mcstudy.random.philox import fill_permutation
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.batches import Batches, batch_gradient, draw_masks
 from mcstudy.stats.panel.layout import Network
+from mcstudy.stats.panel.options import Training
 from mcstudy.stats.panel.propagation import forward, mse_gradient
 from mcstudy.stats.panel.tiles import Panel, new_tiles, score
 from mcstudy.stats.panel.top_layer import TopSolver, solve_top_layer
@@ -29,13 +30,13 @@ _PROGRESS = np.dtype(
 class Rules(NamedTuple):
     """The fields of `Training` that the kernels read, with its defaults."""
 
-    max_epochs: int = 10_000
-    rmsprop: bool = True
-    learning_rate: float = 0.01
-    rate_growth: float = 1.01
-    rate_slowing: float = 2.0
-    tolerance: float = 1e-8
-    patience: int = 10
+    max_epochs: int = Training.max_epochs
+    rmsprop: bool = Training.rmsprop
+    learning_rate: float = Training.learning_rate
+    rate_growth: float = Training.rate_growth
+    rate_slowing: float = Training.rate_slowing
+    tolerance: float = Training.tolerance
+    patience: int = Training.patience
 
 
 class Validation(NamedTuple):
@@ -80,12 +81,8 @@ def new_state(network: Network, panel: Panel, rules: Rules, weights: Floats, key
 
 @leaf
 def _step(state: State, penalties: Floats, rmsprop: bool) -> None:
-    weights, gradient, mean_squares, progress = (
-        state.weights,
-        state.gradient,
-        state.mean_squares,
-        state.progress[0],
-    )
+    weights, gradient, mean_squares = state.weights, state.gradient, state.mean_squares
+    progress = state.progress[0]
     rate, fresh = progress.rate, 0.1 if progress.steps else 1.0
     for k in range(len(weights)):
         g = gradient[k] + 2 * penalties[k] * weights[k]
@@ -134,12 +131,8 @@ def train(
     validation: Validation | None,
 ) -> None:
     """Go on until epoch `until` or a stopping rule. The best weights so far are in `state.best`."""
-    layers, activation, weights, progress = (
-        network.layers,
-        network.activation,
-        state.weights,
-        state.progress[0],
-    )
+    layers, activation = network.layers, network.activation
+    weights, progress = state.weights, state.progress[0]
     while progress.status == RUNNING and progress.evaluations <= until:
         epoch = progress.evaluations
         if epoch > 0 and batches is None:

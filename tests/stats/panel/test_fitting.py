@@ -51,6 +51,25 @@ def test_an_unseen_unit_needs_its_outcomes():
     assert_allclose(got.predict(X, renamed, parametric=P, y=outcomes), got.fitted + 10 * (renamed == "new"))
 
 
+@pytest.mark.parametrize("spacing", [2, -2, 2**61])
+def test_integer_units_are_matched_by_value(spacing):
+    labels = (np.unique(units, return_inverse=True)[1] - 2) * spacing
+    got = fit(units=labels)
+    assert_allclose(got.predict(X[::-1], labels[::-1], parametric=P[::-1]), got.fitted[::-1])
+    for unseen in (1, 5, -5):
+        with pytest.raises(ValueError, match=f"unit {unseen} was not seen"):
+            got.predict(X[:2], np.array([labels[0], unseen]), parametric=P[:2])
+
+
+def test_a_small_outcome_has_the_results_of_its_best_epoch():
+    losses = fit(y=y / 1000, training=Training(max_epochs=3e2, learning_rate=0.1)).loss_history
+    last_rise = np.flatnonzero(np.diff(losses) > 0)[-1] + 1
+    got = fit(y=y / 1000, training=Training(max_epochs=last_rise, learning_rate=0.1))
+    assert got.best_epoch < got.epochs
+    assert_allclose(got.predict(X, units, parametric=P), got.fitted)
+    assert got.mse == pytest.approx(np.mean(got.residuals**2))
+
+
 def test_without_units_there_is_an_intercept():
     got, shifted = fit(units=None, penalty=0.1), fit(units=None, penalty=0.1, y=y + 1000)
     assert_allclose(shifted.predict(X, parametric=P), got.fitted + 1000)
@@ -83,6 +102,10 @@ def test_frames_are_matched_by_column_name():
         got.predict(frame[["a"]], units, parametric=frame["t"])
     with pytest.raises(ValueError, match="different index"):
         fit(X=frame, y=pd.Series(y)[::-1])
+    with pytest.raises(ValueError, match=r"X\[1\] has a different index"):
+        fit(X=[frame, frame[::-1]], hidden=[[2], [2]])
+    with pytest.raises(ValueError, match="units has a different index"):
+        fit(y=pd.Series(y), units=pd.Series(units)[::-1])
 
 
 def test_constant_collinear_and_surplus_inputs_are_harmless():
@@ -99,7 +122,15 @@ def test_a_block_equals_its_rows_and_marks_bad_ones():
     block = fit(X=Xs, y=ys, units=labels, parametric=Ps, penalty=0.1, rng=BlockGenerator(7, 0, 5))
     assert_array_equal(block.status, [0, 1, 2, 0, 0])
     summary, predicted = block.summary(), block.predict(Xs[:, :9], labels[:, :9], parametric=Ps[:, :9])
-    for values in (block.fitted, block.coef, block.mse, summary.se, summary.p_value, predicted):
+    for values in (
+        block.fitted,
+        block.coef,
+        block.mse,
+        block.gradient,
+        summary.se,
+        summary.p_value,
+        predicted,
+    ):
         assert np.isnan(values[1:3]).all() and np.isfinite(values[[0, 3, 4]]).all()
     assert_allclose(predicted, block.fitted[:, :9])
     tail = fit(
