@@ -14,12 +14,19 @@ from mcstudy.numeric.jit import kernel, leaf_inline, merged
 from mcstudy.numeric.lanes import aligned_zeros
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, load_panel, padded
-from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, invert_lower
+from mcstudy.stats.regression.triangular import (
+    GRAM_TOLERANCE,
+    LARGEST,
+    MAX_INFLATION,
+    SMALLEST,
+    cholesky,
+    invert_lower,
+)
+from mcstudy.stats.systems.regressors import STOP, Regressors, matrix_at
 
 Integers = NDArray[np.int64]
 
 OK, BAD_VALUES, COLLINEAR, SINGULAR = range(4)
-_MAX_INFLATION = 1e3  # of a variance; it multiplies the cross products' rounding error
 # How the panel's rows come from X: its own columns, a centred copy for each equation, or an orthonormal one.
 _DIRECT, _COPIED, _ROTATED = range(3)
 
@@ -32,10 +39,11 @@ class Basis(NamedTuple):
     chosen: Integers  # each coordinate's coefficient,
     sources: Integers  # its column of X,
     places: Integers  # and its row of the panel
-    centres: Floats  # (3, ·): by coordinate, by column of X, and by response
+    ones: Integers  # whether each column of X is all ones
+    centres: Floats  # (4, ·): by coordinate, by column of X, and by response; then X's first row
     rotation: Floats  # row d: basis vector d, in terms of its equation's centred columns
     inverses: Floats  # the same shape: L⁻¹, where LL′ is an equation's Gram matrix
-    gram: Floats  # the panel's, lower triangle
+    gram: Floats  # the panel's
     panel: Floats
     errors: Floats  # a fit's residuals in the panel's rows
     raw: Floats  # X's columns, and then a row of ones
@@ -45,8 +53,8 @@ class Basis(NamedTuple):
 @kernel
 def new_basis(n: int, columns: int, size: int, m: int, widest: int) -> Basis:
     """For `size` coefficients on X's `columns`, with at most `widest` in one of the m equations."""
-    integers, rows = np.zeros((5, max(size, m) + 1), np.int64), m + max(size, columns)
-    panels = aligned_zeros((rows + m + columns + 1, min(-(-n // 8) * 8, PANEL_ROWS)))
+    integers, rows = np.zeros((6, max(size, m, columns) + 1), np.int64), m + max(size, columns)
+    panels = aligned_zeros((rows + m + columns + 1, min(padded(n), PANEL_ROWS)))
     panels[-1] = 1.0
     squares = np.empty((2 * size + widest, widest))
     return Basis(
@@ -55,10 +63,11 @@ def new_basis(n: int, columns: int, size: int, m: int, widest: int) -> Basis:
         integers[2],
         integers[3],
         integers[4],
-        np.zeros((3, rows)),
+        integers[5],
+        np.zeros((4, rows)),
         squares[:size],
         squares[size : 2 * size],
-        np.empty((rows, rows)),
+        np.empty((rows, padded(rows))),
         panels[:rows],
         panels[rows : rows + m],
         panels[rows + m :],
@@ -66,18 +75,19 @@ def new_basis(n: int, columns: int, size: int, m: int, widest: int) -> Basis:
     )
 
 
-@leaf_inline
-def _all_ones(X: Floats, column: int) -> bool:
-    for i in range(len(X)):  # noqa: SIM110
-        if X[i, column] != 1.0:
-            return False
-    return True
+@merged
+def _inspect(X: Regressors, basis: Basis) -> None:
+    for j in range(len(X.table)):
+        matrix, first = matrix_at(X, j)
+        for c in range(matrix.shape[1]):
+            leading_ones = 0
+            while leading_ones < X.n and matrix[leading_ones, c] == 1.0:
+                leading_ones += 1
+            basis.ones[first + c], basis.centres[3, first + c] = leading_ones == X.n, matrix[0, c]
 
 
 @leaf_inline
-def _choose(
-    X: Floats, Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool_], basis: Basis
-) -> int:
+def _choose(Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool_], basis: Basis) -> int:
     """Number the free coefficients and centre on the first row. Returns how to fill the panel."""
     count = 0
     m, centres = len(edges) - 1, basis.centres
@@ -86,13 +96,13 @@ def _choose(
         for a in range(edges[j], edges[j + 1]):
             if free[a]:
                 basis.chosen[count], basis.sources[count], basis.places[count] = a, columns[a], m + columns[a]
-                if intercept < 0 and _all_ones(X, columns[a]):
+                if intercept < 0 and basis.ones[columns[a]]:
                     intercept = count - first
                 count += 1
         basis.starts[j + 1], basis.intercepts[j] = count, intercept
         centres[2, j] = Y[0, j] if intercept >= 0 else 0.0
         for d in range(first, count):
-            centres[0, d] = X[0, basis.sources[d]] if 0 <= intercept != d - first else 0.0
+            centres[0, d] = centres[3, basis.sources[d]] if 0 <= intercept != d - first else 0.0
             centres[1, basis.sources[d]] = centres[0, d]
     for d in range(count):
         if centres[0, d] != centres[1, basis.sources[d]]:  # equations share a column, but not its centre
@@ -101,10 +111,13 @@ def _choose(
 
 
 @leaf_inline
-def load_rows(X: Floats, Y: Floats, basis: Basis, mode: int, start: int, count: int) -> None:
+def load_rows(X: Regressors, Y: Floats, basis: Basis, mode: int, start: int, count: int) -> None:
     m, panel, starts = Y.shape[1], basis.panel, basis.starts
     load_panel(Y, start, count, basis.centres[2], panel)
-    load_panel(X, start, count, basis.centres[1], panel[m:] if mode == _DIRECT else basis.raw)
+    for j in range(len(X.table)):
+        matrix, first = matrix_at(X, j)
+        rows = panel[m + first :] if mode == _DIRECT else basis.raw[first:]
+        load_panel(matrix, start, count, basis.centres[1][first:], rows)
     for j in range(0 if mode == _DIRECT else m):
         for d in range(starts[j], starts[j + 1]):
             vector = panel[m + d]
@@ -117,8 +130,8 @@ def load_rows(X: Floats, Y: Floats, basis: Basis, mode: int, start: int, count: 
 
 
 @leaf_inline
-def product(gram: Floats, a: int, b: int) -> float:
-    return gram[np.uint64(max(a, b)), np.uint64(min(a, b))]
+def _out_of_range(squares: float) -> bool:
+    return not (squares == 0 or SMALLEST < squares < LARGEST)
 
 
 @leaf_inline
@@ -127,32 +140,31 @@ def _factor(basis: Basis, rotated: bool, coef: Floats) -> tuple[int, bool]:
     starts, places, square, accurate = basis.starts, basis.places, basis.square, True
     for j in range(len(starts) - 1):
         first, k = starts[j], starts[j + 1] - starts[j]
-        if not basis.gram[j, j] < 1e280 or 0 < basis.gram[j, j] < 1e-280:
+        if _out_of_range(basis.gram[j, j]):
             return BAD_VALUES, False
         for a in range(k):
             for b in range(a + 1):
-                square[a, b] = product(basis.gram, places[first + a], places[first + b])
-            if not square[a, a] < 1e280 or 0 < square[a, a] < 1e-280:
+                square[a, b] = basis.gram[places[first + a], places[first + b]]
+            if _out_of_range(square[a, a]):
                 return BAD_VALUES, False
         cholesky(square, k, GRAM_TOLERANCE)
         inverse = basis.inverses[first:]
         invert_lower(square, k, inverse)
         for a in range(k):
-            if square[a, a] <= (
-                0.5 if rotated else 0.0
-            ):  # a unit vector that shrank was made of rounding error
+            # A unit vector that shrank was made of rounding error.
+            if square[a, a] <= (0.5 if rotated else 0.0):
                 coef[basis.chosen[first + a]] = np.nan
                 return COLLINEAR, False
             precision = 0.0
             for b in range(a, k):
                 precision += inverse[b, a] ** 2
-            accurate &= precision * basis.gram[places[first + a], places[first + a]] < _MAX_INFLATION
+            accurate &= precision * basis.gram[places[first + a], places[first + a]] < MAX_INFLATION
     return OK, accurate
 
 
 @merged
 def build_basis(
-    X: Floats,
+    X: Regressors,
     Y: Floats,
     columns: Integers,
     edges: Integers,
@@ -161,23 +173,22 @@ def build_basis(
     coef: Floats,
 ) -> tuple[int, int]:
     """Returns a status, and the mode for `load_rows`."""
-    (n, m), mode = Y.shape, _choose(X, Y, columns, edges, free, basis)
+    _inspect(X, basis)
+    (n, m), mode = Y.shape, _choose(Y, columns, edges, free, basis)
     while True:
         if mode != _DIRECT:
             basis.centres[1].fill(0.0)
             for d in range(basis.starts[m]):
                 basis.places[d] = m + d
-        clear(basis.gram)
+        gram, size = basis.gram, m + (X.table[-1, STOP] if mode == _DIRECT else basis.starts[m])
+        clear(gram)
         for start in range(0, n, PANEL_ROWS):
             count = min(n - start, PANEL_ROWS)
             load_rows(X, Y, basis, mode, start, count)
-            add_gram(
-                basis.panel,
-                m + (X.shape[1] if mode == _DIRECT else basis.starts[m]),
-                padded(count),
-                basis.raw[-1],
-                basis.gram,
-            )
+            add_gram(basis.panel, size, padded(count), basis.raw[-1], gram)
+        for a in range(size):
+            for b in range(a):
+                gram[b, a] = gram[a, b]
         status, accurate = _factor(basis, mode == _ROTATED, coef)
         if status != OK or accurate or mode == _ROTATED:
             return status, mode

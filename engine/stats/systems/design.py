@@ -1,18 +1,13 @@
 """A system's equations and regressors, from matrices or formulas."""
 
 import functools
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcstudy.numeric.jit import leaf
-from mcstudy.stats.arrays import Floats, as_floats, check_alignment, require
-
-_WORTH_A_KERNEL = 10_000  # values; NumPy joins narrow matrices with a call for each row
-_ROWS_AT_ONCE = 64
+from mcstudy.stats.arrays import Floats, as_block, as_floats, check_alignment, require
 
 
 def labels_of(table: Any, prefix: str, count: int) -> tuple[str, ...]:
@@ -26,7 +21,7 @@ def _numbered(prefix: str, count: int) -> tuple[str, ...]:
 
 
 class Design:
-    """Equations `shared` one matrix, or have theirs side by side. `codings` come with formulas."""
+    """Equations `shared` one matrix, or have one each. `codings` come with formulas."""
 
     def __init__(
         self,
@@ -41,7 +36,11 @@ class Design:
         self.columns = np.arange(self.edges[-1], dtype=np.int64)
         if shared:
             self.columns %= max(self.sizes[0], 1)
+        self.all_free = np.ones(len(self.columns), bool)
         self.pairs = [(name, term) for name, own in zip(equations, terms, strict=True) for term in own]
+
+    def argument(self, j: int) -> str:
+        return "X" if self.shared else f"X[{j}]"
 
     def matrices(self, X: Any) -> list[Floats]:
         """Each equation's regressors in new rows."""
@@ -57,41 +56,58 @@ _design_of_matrices = functools.lru_cache(maxsize=64)(Design)
 
 
 def _by_name(X: Any, terms: tuple[str, ...]) -> Floats:
-    """New regressors. A DataFrame with the fitted columns may have them in any order."""
+    """New regressors. A DataFrame's columns are taken by name, unless the fitted ones had none."""
+    if hasattr(X, "columns") and (labels := labels_of(X, "x", 0)) != terms:
+        if absent := [term for term in terms if term not in labels]:
+            if terms != _numbered("x", len(terms)):
+                raise ValueError(f"X has no column {absent[0]!r}")
+        else:
+            X = X[[X.columns[labels.index(term)] for term in terms]]
     matrix = as_floats("X", X)
     if matrix.ndim < 2 or matrix.shape[-1] != len(terms):
         raise ValueError(f"X must have {len(terms)} columns, but has shape {matrix.shape}")
     if matrix.ndim == 2:
         require("X", matrix, np.isfinite(matrix), "finite")
-    labels = labels_of(X, "x", len(terms))
-    reordered = labels != terms and sorted(labels) == sorted(terms)
-    return matrix[..., [labels.index(term) for term in terms]] if reordered else matrix
+    return matrix
 
 
-def read_system(X: Any, Y: Any) -> tuple[Design, Floats, Floats]:
-    listed = isinstance(X, list | tuple) and len(X) > 0
-    if isinstance(X, Mapping | str) or (listed and isinstance(X[0], str)):
-        return _from_formulas([X] if isinstance(X, str) else X, Y)
+def read_system(X: Any, Y: Any) -> tuple[Design, tuple[int, ...], list[Floats], Floats]:
+    """The design, the leading shape, the matrices of regressors and Y, as from `as_block`."""
+    listed = isinstance(X, (list, tuple)) and len(X) > 0
+    if isinstance(X[0], str) if listed else isinstance(X, (str, Mapping)):
+        design, matrices, Y = _from_formulas([X] if isinstance(X, str) else X, Y)
+    else:
+        design, matrices, Y = _from_matrices(X, Y, shared=not (listed and np.ndim(X[0]) > 1))
+    if Y.ndim == 2 == max(each.ndim for each in matrices):  # `as_block` would cost as much as a small fit
+        return design, (), [each[None] for each in matrices], Y[None]
+    named = {design.argument(j): (each, 2) for j, each in enumerate(matrices)}
+    leading, (*matrices, Y) = as_block(**named, Y=(Y, 2))
+    return design, leading, matrices, Y
+
+
+def _from_matrices(X: Any, Y: Any, shared: bool) -> tuple[Design, list[Floats], Floats]:
     responses = as_floats("Y", Y)
     if responses.ndim < 2 or responses.shape[-1] == 0:
         raise ValueError(f"Y must have a column for each equation, but has shape {responses.shape}")
-    m, shared = responses.shape[-1], not (listed and np.ndim(X[0]) > 1)
-    tables = [X] if shared else X
+    (n, m), terms, indexed = responses.shape[-2:], [], None
+    matrices: list[Floats] = []
     if not shared and len(X) != m:
         raise ValueError(f"X lists {len(X)} matrices, but Y has {m} columns")
-    matrices = [as_floats("X", each) for each in tables]
-    for table, matrix in zip(tables, matrices, strict=True):
-        check_alignment(table, Y=Y)
-        if matrix.ndim < 2 or matrix.shape[-2] != responses.shape[-2]:
-            raise ValueError(
-                f"X must be a matrix with Y's {responses.shape[-2]} rows, but has shape {matrix.shape}"
-            )
-    terms = [labels_of(table, "x", matrix.shape[-1]) for table, matrix in zip(tables, matrices, strict=True)]
+    for table in [X] if shared else X:
+        matrix = as_floats("X", table)
+        if matrix.ndim < 2 or matrix.shape[-2] != n:
+            raise ValueError(f"X must be a matrix with Y's {n} rows, but has shape {matrix.shape}")
+        if hasattr(table, "iloc"):
+            check_alignment(table, Y=Y)
+            check_alignment(indexed, **{f"X[{len(matrices)}]": table})
+            indexed = table
+        matrices.append(matrix)
+        terms.append(labels_of(table, "x", matrix.shape[-1]))
     design = _design_of_matrices(labels_of(Y, "y", m), tuple(terms * m if shared else terms), shared)
-    return (design, matrices[0] if shared else _side_by_side(matrices), responses)
+    return design, matrices, responses
 
 
-def _from_formulas(formulas: Any, table: Any) -> tuple[Design, Floats, Floats]:
+def _from_formulas(formulas: Any, table: Any) -> tuple[Design, list[Floats], Floats]:
     from mcstudy.stats.regression.formulas import design_from
 
     named = (
@@ -103,41 +119,12 @@ def _from_formulas(formulas: Any, table: Any) -> tuple[Design, Floats, Floats]:
         *(design_from(each, table, {}, False) for each in named.values()), strict=True
     )
     design = Design(tuple(map(str, named)), tuple(tuple(coding.names) for coding in codings), False, codings)
-    return (design, _side_by_side(list(matrices)), _side_by_side([y[..., None] for y in responses]))
-
-
-def _side_by_side(matrices: list[Floats]) -> Floats:
-    shapes = {each.shape[:-1] for each in matrices}
-    if len(shapes) > 1:
-        try:
-            shape = np.broadcast_shapes(*shapes)
-        except ValueError:
-            raise ValueError(
-                f"the leading axes do not match: X {[each.shape for each in matrices]}"
-            ) from None
-        matrices = [np.broadcast_to(each, shape + each.shape[-1:]) for each in matrices]
-    if matrices[0].size < _WORTH_A_KERNEL:
-        return np.concatenate(matrices, axis=-1)
-    shape = matrices[0].shape[:-1]
-    joined, first = np.empty((math.prod(shape), sum(each.shape[-1] for each in matrices))), 0
-    for each in matrices:
-        _copy_columns(as_floats("X", each).reshape(len(joined), each.shape[-1]), joined, first)
-        first += each.shape[-1]
-    return joined.reshape(*shape, first)
-
-
-@leaf
-def _copy_columns(matrix: Floats, out: Floats, first: int) -> None:
-    for start in range(0, len(matrix), _ROWS_AT_ONCE):
-        source, target = matrix[start : start + _ROWS_AT_ONCE], out[start:]
-        for j in range(matrix.shape[1]):
-            for i in range(len(source)):
-                target[i, np.uint64(first + j)] = source[i, j]
+    Y = np.stack(np.broadcast_arrays(*responses), axis=-1)
+    return design, [as_floats("X", each) for each in matrices], as_floats("Y", Y)
 
 
 def free_mask(free: ArrayLike | None, design: Design, n: int) -> NDArray[np.bool_]:
-    size, counts = len(design.columns), design.sizes
-    mask = np.ones(size, bool)
+    size, counts, mask = len(design.columns), design.sizes, design.all_free
     if free is not None:
         given = as_floats("free", free)
         require("free", given, (given == 0) | (given == 1), "true or false")

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, one_of, require
+from mcstudy.stats.arrays import Floats, one_of, require
 from mcstudy.stats.coefficients import CoefficientTests
 from mcstudy.stats.systems.basis import BAD_VALUES, COLLINEAR
 from mcstudy.stats.systems.design import Design, free_mask, read_system
-from mcstudy.stats.systems.gls import System, fit_systems, new_estimates
+from mcstudy.stats.systems.gls import System, fit_located, new_estimates
+from mcstudy.stats.systems.regressors import locate
 from mcstudy.stats.systems.significance import critical_t, search_rounds
 
 MAX_COEFFICIENTS = 5_000
@@ -85,8 +86,7 @@ def sur(
     fgls = one_of("method", method, ("fgls", "ols")) == "fgls"
     geomean = one_of("divisor", divisor, ("n", "geomean")) == "geomean"
     rounds = search_rounds(significance, rounds)
-    design, X, Y = read_system(X, Y)
-    leading, (X, Y) = as_block(X=(X, 2), Y=(Y, 2))
+    design, leading, matrices, Y = read_system(X, Y)
     (n, m), size, rows = Y.shape[1:], len(design.columns), math.prod(leading)
     if size > MAX_COEFFICIENTS:
         raise ValueError(f"the system has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}")
@@ -94,9 +94,11 @@ def sur(
     if rounds:
         critical[:] = [critical_t(significance, n - k * geomean) for k in range(len(critical))]
     system = System(design.columns, design.edges, fgls, geomean, rounds, critical)
-    in_threads(functools.partial(fit_systems, X, Y, system, out), rows, 1000 + 0.03 * n * size**2)
+    in_threads(
+        functools.partial(fit_located, locate(matrices), Y, system, out), rows, 1000 + 0.03 * n * size**2
+    )
     if not leading and out.status[0]:
-        _explain(out.status[0], design, X[0], Y[0], out.coef[0])
+        _explain(out.status[0], design, matrices, Y[0], out.coef[0])
     if leading and out.status.any():
         for values in out[1:-1]:
             values[out.status != 0] = np.nan
@@ -105,11 +107,11 @@ def sur(
     return SURFit(coef, vcov, mask, residuals.mT, sigma, sigma_used, loglik, status, divisor, design)
 
 
-def _explain(status: int, design: Design, X: Floats, Y: Floats, coef: Floats) -> None:
+def _explain(status: int, design: Design, matrices: list[Floats], Y: Floats, coef: Floats) -> None:
     if status == BAD_VALUES:
         require("Y", Y, np.isfinite(Y), "finite")
-        for j, matrix in enumerate([X] if design.shared else np.split(X, design.edges[1:-1], axis=1)):
-            require("X" if design.shared else f"X[{j}]", matrix, np.isfinite(matrix), "finite")
+        for j, (matrix,) in enumerate(matrices):
+            require(design.argument(j), matrix, np.isfinite(matrix), "finite")
         raise ValueError("the squares of the data overflow or underflow: rescale X and Y")
     if status == COLLINEAR:
         name, term = design.pairs[np.isnan(coef).argmax()]

@@ -14,17 +14,15 @@ from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, load, store
 from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, dot, padded
-from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_inverse, invert_lower
-from mcstudy.stats.systems.basis import (
-    OK,
-    SINGULAR,
-    Basis,
-    build_basis,
-    load_rows,
-    new_basis,
-    product,
-    to_original,
+from mcstudy.stats.regression.triangular import (
+    GRAM_TOLERANCE,
+    MAX_INFLATION,
+    cholesky,
+    cholesky_inverse,
+    invert_lower,
 )
+from mcstudy.stats.systems.basis import OK, SINGULAR, Basis, build_basis, load_rows, new_basis, to_original
+from mcstudy.stats.systems.regressors import STOP, Regressors, locate
 
 # Residuals under this share of the response's sum of squares are rounding: the fit is exact.
 EXACT_FIT = 1e-28
@@ -77,6 +75,7 @@ class _Solution(NamedTuple):
     root: Floats  # its covariance is root root′
     normal: Floats
     line: Floats
+    cross: Floats  # the least-squares residuals' products with the panel's rows
     products: Floats  # E′E
     factor: Floats
     precision: Floats
@@ -96,15 +95,42 @@ def _least_squares(basis: Basis, fit: _Solution) -> None:
 
 
 @leaf_inline
-def _subtract_fit(basis: Basis, fit: _Solution, start: int, count: int, residuals: Floats) -> None:
-    """The residuals of the panel's rows, and their share of E′E."""
-    panel, errors = basis.panel, basis.errors
-    for j in range(len(errors)):
+def _subtract_fit(basis: Basis, coef: Floats, rows: Floats, count: int, out: Floats) -> None:
+    """Each response less its fitted part, in the panel or, as that is linear, in its Gram matrix."""
+    for j in range(len(out)):
         for i in range(0, count, LANES):
-            left = load(panel, (j, i))
+            left = load(rows, (j, i))
             for d in range(np.uint64(basis.starts[j]), np.uint64(basis.starts[j + 1])):
-                left -= fit.coef[d] * load(panel, (basis.places[d], i))
-            store(errors, (j, i), left)
+                left -= coef[d] * load(rows, (basis.places[d], i))
+            store(out, (j, i), left)
+
+
+@leaf_inline
+def _products_from_gram(basis: Basis, fit: _Solution) -> bool:
+    """E′E for least squares, with no pass over the rows. False if too many of its digits cancel."""
+    starts, places, m = basis.starts, basis.places, len(fit.products)
+    for j in range(m):
+        for i in range(j + 1):
+            value = fit.cross[i, j]
+            for a in range(starts[j], starts[j + 1]):
+                value -= fit.coef[a] * fit.cross[i, places[a]]
+            fit.products[j, i] = fit.factor[j, i] = value
+    cholesky(fit.factor, m, GRAM_TOLERANCE)
+    for j in range(m):
+        cancelled = basis.gram[j, j]
+        for a in range(starts[j], starts[j + 1]):
+            cancelled += fit.coef[a] ** 2 * basis.gram[places[a], places[a]]
+        if not MAX_INFLATION * fit.factor[j, j] ** 2 > cancelled:
+            return False
+    return True
+
+
+@leaf_inline
+def _add_residuals(basis: Basis, fit: _Solution, start: int, count: int, residuals: Floats) -> None:
+    """The residuals of the panel's rows, and their share of E′E."""
+    errors = basis.errors
+    _subtract_fit(basis, fit.coef, basis.panel, count, errors)
+    for j in range(len(errors)):
         own = residuals[j, start:]
         for i in range(count):
             own[i] = errors[j, i]
@@ -129,26 +155,19 @@ def _covariance(basis: Basis, products: Floats, n: int, geomean: bool, sigma: Fl
 @leaf_inline
 def _gls_step(basis: Basis, fit: _Solution) -> int:
     """Move from least squares to GLS under the Σ in `fit.factor`: solve [σⁱʲ Zᵢ′Zⱼ] δ = [Σⱼ σⁱʲ Zᵢ′eⱼ]."""
-    starts, places, gram, (coef, root, normal, line, _, factor, precision) = (
-        basis.starts,
-        basis.places,
-        basis.gram,
-        fit,
-    )
+    starts, places, (coef, root, normal, line, cross, _, factor, precision) = basis.starts, basis.places, fit
     m, q = len(factor), starts[-1]
     if cholesky(factor, m, GRAM_TOLERANCE) < m:
         return SINGULAR
     cholesky_inverse(factor, m, precision)
     for j in range(m):
         for a in range(starts[j], starts[j + 1]):
-            line[a] = 0.0
+            line[a], products, own = 0.0, basis.gram[places[a]], root[a]
             for i in range(m):
-                with_residuals = gram[places[a], i]
-                for b in range(starts[i], starts[i + 1]):
-                    cross = product(gram, places[a], places[b])
-                    with_residuals -= cross * coef[b]
-                    root[a, b] = precision[j, i] * cross
-                line[a] += precision[j, i] * with_residuals
+                line[a] += precision[j, i] * cross[i, places[a]]
+            for i in range(j + 1):
+                for b in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                    own[b] = precision[j, i] * products[np.uint64(places[b])]
     if cholesky(root, q, GRAM_TOLERANCE) < q:
         return SINGULAR
     invert_lower(root, q, normal)
@@ -179,11 +198,13 @@ def _publish(basis: Basis, mode: int, fit: _Solution, coef: Floats, vcov: Floats
     to_original(basis, mode, root, q + 1)
     for a in range(len(coef) if q < len(coef) else 0):
         vcov[a].fill(0.0)
-    for a in range(q):
-        coef[chosen[a]] = root[a, q]
-        for b in range(a + 1):
-            vcov[chosen[a], chosen[b]] = vcov[chosen[b], chosen[a]] = dot(root[a], root[b], q)
     for j in range(len(basis.starts) - 1):
+        first = basis.starts[j]  # this equation's rows of `root` are zero before it
+        for a in range(first, basis.starts[j + 1]):
+            coef[chosen[a]] = root[a, q]
+            for b in range(a + 1):
+                covariance = dot(root[a][first:], root[b][first:], q - first)
+                vcov[chosen[a], chosen[b]] = vcov[chosen[b], chosen[a]] = covariance
         if basis.intercepts[j] >= 0:
             coef[chosen[basis.starts[j] + basis.intercepts[j]]] += basis.centres[2, j]
 
@@ -202,7 +223,7 @@ def _drop_insignificant(
 
 @merged
 def _fit_system(
-    X: Floats, Y: Floats, system: System, basis: Basis, fit: _Solution, out: Estimates, r: int
+    X: Regressors, Y: Floats, system: System, basis: Basis, fit: _Solution, out: Estimates, r: int
 ) -> int:
     (n, m), free, coef, sigma = Y.shape, out.free[r], out.coef[r], out.sigma[r]
     for done in range(system.rounds + 1):
@@ -211,6 +232,7 @@ def _fit_system(
         if status != OK:
             return status
         _least_squares(basis, fit)
+        _subtract_fit(basis, fit.coef, basis.gram, len(basis.gram), fit.cross)
         # A later round of GLS goes on from the last Σ, and needs no least-squares residuals.
         for step in range(1 if done and system.fgls else 0, 2):
             if step == 1:
@@ -222,11 +244,12 @@ def _fit_system(
                     break
                 if _gls_step(basis, fit) != OK:
                     return SINGULAR
-            for start in range(0, n, PANEL_ROWS):
+            known = step == 0 and system.fgls and _products_from_gram(basis, fit)
+            for start in range(0, 0 if known else n, PANEL_ROWS):
                 count = min(n - start, PANEL_ROWS)
                 if n > PANEL_ROWS:
                     load_rows(X, Y, basis, mode, start, count)
-                _subtract_fit(basis, fit, start, count, out.residuals[r])
+                _add_residuals(basis, fit, start, count, out.residuals[r])
             _covariance(basis, fit.products, n, system.geomean, sigma)
         _publish(basis, mode, fit, coef, out.vcov[r])
         if done == system.rounds or not _drop_insignificant(system.critical, basis, coef, out.vcov[r], free):
@@ -240,17 +263,36 @@ def _fit_system(
 
 @leaf
 def _fit_range(
-    X: Floats, Y: Floats, system: System, basis: Basis, fit: _Solution, out: Estimates, start: int, stop: int
+    table: NDArray[np.int64],
+    Y: Floats,
+    system: System,
+    basis: Basis,
+    fit: _Solution,
+    out: Estimates,
+    start: int,
+    stop: int,
 ) -> None:
     for r in range(start, stop):
-        out.status[r] = _fit_system(X[row_index(X, r)], Y[row_index(Y, r)], system, basis, fit, out, r)
+        X = Regressors(table, r, Y.shape[1])
+        out.status[r] = _fit_system(X, Y[row_index(Y, r)], system, basis, fit, out, r)
+
+
+@kernel
+def fit_located(
+    table: NDArray[np.int64], Y: Floats, system: System, out: Estimates, start: int, stop: int
+) -> None:
+    """As `fit_systems`, for an X that is the matrices in a table from `locate`."""
+    (_, n, m), size = Y.shape, len(system.columns)
+    basis = new_basis(n, table[-1, STOP], size, m, len(system.critical) - 1)
+    large, small = np.empty((2 * size + 2, size + 1)), np.empty((3, m, m))
+    cross = np.empty((m, basis.gram.shape[1]))
+    fit = _Solution(large[-1], large[:size], large[size:], large[-2], cross, small[0], small[1], small[2])
+    _fit_range(table, Y, system, basis, fit, out, start, stop)
 
 
 @kernel
 def fit_systems(X: Floats, Y: Floats, system: System, out: Estimates, start: int, stop: int) -> None:
-    """Fit data sets `start:stop` of X and Y, either of which may hold just one for all."""
-    (_, n, m), size = Y.shape, len(system.columns)
-    basis = new_basis(n, X.shape[2], size, m, len(system.critical) - 1)
-    large, small = np.empty((2 * size + 2, size + 1)), np.empty((3, m, m))
-    fit = _Solution(large[-1], large[:size], large[size:], large[-2], small[0], small[1], small[2])
-    _fit_range(X, Y, system, basis, fit, out, start, stop)
+    """Fit data sets `start:stop` of the C-ordered X and Y, either of which may hold just one for all."""
+    if not X.flags.c_contiguous:
+        raise ValueError("X must be C-ordered")
+    fit_located(locate((X,)), Y, system, out, start, stop)

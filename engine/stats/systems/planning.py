@@ -9,8 +9,9 @@ import numpy as np
 
 from mcstudy.numeric.lanes import LANES
 from mcstudy.stats.arrays import one_of
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.systems.scoring import METRICS, RMSE
-from mcstudy.stats.systems.significance import critical_t, require_count, search_rounds
+from mcstudy.stats.systems.significance import critical_t, search_rounds
 from mcstudy.stats.systems.stages import Plan
 
 MAX_MODELS = 100_000_000
@@ -44,15 +45,13 @@ def _stages(sizes: Any, pools: Any, candidates: int) -> tuple[list[list[int]], l
     """Each stage's sizes, the later stages' pools, and the most subsets that they can make."""
     sizes = _listed(sizes)
     staged = sizes if any(map(np.iterable, sizes)) else [sizes]
-    stages = [
-        sorted(require_count("each size", size, least=0) for size in _listed(stage)) for stage in staged
-    ]
+    stages = [sorted(whole_number("each size", size, 0) for size in _listed(stage)) for stage in staged]
     flat = [size for stage in stages for size in stage]
     if not all(stages) or len(set(flat)) < len(flat):
         raise ValueError(f"sizes must give each stage one or more sizes, and none twice, not {sizes!r}")
     if max(flat) > candidates:
         raise ValueError(f"sizes asks for {max(flat)} candidates in a model, but there are {candidates}")
-    pools = [min(require_count("each pool", pool), candidates) for pool in _listed(pools)]
+    pools = [min(whole_number("each pool", pool, 1), candidates) for pool in _listed(pools)]
     if len(pools) != len(stages) - 1:
         raise ValueError(
             f"pools needs a count for each stage after the first: {len(stages) - 1}, not {len(pools)}"
@@ -118,7 +117,7 @@ def search_plan(
     if not kinds:
         raise ValueError(f"metrics must name one or more of {', '.join(METRICS)}")
     kept, m, rows = bool(intercept) + len(always), max(map(len, groups)), n
-    splits = require_count("splits", splits) if kinds[-1] >= RMSE else 0
+    splits = whole_number("splits", splits, 1) if kinds[-1] >= RMSE else 0
     if splits:
         rows = math.floor(n * train + 0.5) if isinstance(train, Real) and 0 < train < 1 else n
         if not 0 < rows < n:

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, stream_keys
 from mcstudy.stats.arrays import Floats, as_block, as_floats, check_alignment, one_of, require
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.systems.design import labels_of
 from mcstudy.stats.systems.planning import places, search_plan
 from mcstudy.stats.systems.ranking import new_found
 from mcstudy.stats.systems.scoring import METRICS
-from mcstudy.stats.systems.significance import require_count
 from mcstudy.stats.systems.stages import BAD_VALUES, SMALL_POOL, Plan, new_memory, search_block
 
 if TYPE_CHECKING:
@@ -108,8 +108,7 @@ def sur_search(
         raise ValueError(
             f"X and Y need the same rows and one or more columns, but are {x.shape[1:]} and {y.shape[1:]}"
         )
-    if require_count("best", best) > MAX_BEST:
-        raise ValueError(f"best is {best:,}; the limit is {MAX_BEST:,}")
+    best = whole_number("best", best, 1, MAX_BEST)
     candidates, responses = labels_of(X, "x", p), labels_of(Y, "y", y.shape[2])
     given = _permutations(splits, n) if np.iterable(splits) else None
     plan = search_plan(
@@ -133,7 +132,7 @@ def sur_search(
     chosen = sorted(
         (place, name) for place, name in zip(plan.targets.tolist(), responses, strict=True) if place >= 0
     )
-    found = new_found(rows, len(plan.metrics) * len(chosen), int(best), p)
+    found = new_found(rows, len(plan.metrics) * len(chosen), best, p)
 
     def work(start: int, stop: int) -> None:
         search_block(x, y, keys, plan, new_memory(plan, orders, found), found, start, stop)

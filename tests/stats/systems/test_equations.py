@@ -99,6 +99,11 @@ def test_frames_give_names_and_are_matched_by_them():
     fit = sur(frame, pd.DataFrame(Y, columns=list("uvw")))
     assert fit.table().loc["v_c", "coef"] == pytest.approx(np.linalg.lstsq(X, Y)[0][2, 1])
     assert_allclose(fit.predict(frame[list("dcba")]), Y - fit.residuals, atol=1e-12)
+    assert_allclose(fit.predict(frame.assign(other="text")), Y - fit.residuals, atol=1e-12)
+    with pytest.raises(ValueError, match="no column 'd'"):
+        fit.predict(frame.rename(columns={"d": "e"}))
+    with pytest.raises(ValueError, match=r"X\[2\] has a different index"):
+        sur([frame, X, frame[::-1]], Y)
 
 
 X, Y = draw(5)
@@ -157,7 +162,16 @@ def test_collinearity_is_found_behind_ill_conditioned_columns():
             sur(np.c_[X[:, 1], near, 1e4 * (near - X[:, 1])], Y)
 
 
-def test_large_matrices_are_joined_as_small_ones_are():
+def test_a_block_may_share_some_matrices():
     rng = np.random.default_rng(3)
-    first, second, Y = rng.normal(size=(101, 51, 3)), rng.normal(size=(51, 2)), rng.normal(size=(101, 51, 2))
-    np.testing.assert_array_equal(sur([first, second], Y).coef[-1], sur([first[-1], second], Y[-1]).coef)
+    first, second, Y = rng.normal(size=(9, 51, 3)), rng.normal(size=(51, 2)), rng.normal(size=(9, 51, 2))
+    assert_array_equal(sur([first, second], Y).coef[-1], sur([first[-1], second], Y[-1]).coef)
+
+
+@pytest.mark.parametrize("noise", [1, 0.05, 1e-3, 1e-6])
+def test_the_first_steps_covariance_is_accurate_however_close_the_fit(noise):
+    X, errors = draw(7, 1500)
+    Xs = [X[:, :2], X[:, 1:], X[:, 2:]]
+    Y = np.column_stack([x.sum(axis=1) for x in Xs]) + noise * errors
+    E = np.column_stack([y - x @ np.linalg.lstsq(x, y)[0] for x, y in zip(Xs, Y.T, strict=True)])
+    assert_allclose(sur(Xs, Y).resid_cov_used, E.T @ E / 1500, rtol=1e-12 + 1e-14 / noise)

@@ -154,7 +154,7 @@ def test_tables_use_the_frames_names():
         ({"sizes": 7}, "7 candidates in a model, but there are 6"),
         ({"sizes": [[1, 2], [2]], "pools": 3}, "none twice"),
         ({"sizes": []}, "one or more sizes"),
-        ({"sizes": [1.5]}, "each size must be an integer"),
+        ({"sizes": [1.5]}, "each size must be a whole number"),
         ({"sizes": [[1], [2]]}, "pools needs a count"),
         ({"sizes": [[1], [4]], "pools": 2}, "no subset of size 4"),
         ({"sizes": [[1], [5]], "pools": 5, "best": 1, "metrics": "aic"}, "pool has fewer candidates"),
