@@ -24,7 +24,7 @@ class Candidates(NamedTuple):
         mask = np.zeros(len(self.labels), bool)
         if chosen is None:
             return mask
-        for term in [chosen] if isinstance(chosen, str | int) else chosen:
+        for term in [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else chosen:
             if isinstance(term, int | np.integer) and not isinstance(term, bool) and 0 <= term < len(mask):
                 mask[term] = True
             elif term in self.labels:

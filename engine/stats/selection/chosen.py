@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import leaf, reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, row_index
+from mcstudy.stats.arrays import Floats, as_floats, row_index
 from mcstudy.stats.regression import fits
 from mcstudy.stats.regression.core import workspace_in, workspace_size
 from mcstudy.stats.regression.inputs import ABSENT, Problem
@@ -22,6 +23,8 @@ from mcstudy.stats.selection.candidates import Candidates, Integers
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mcstudy.stats.regression.coding import Coding
 
 
 def fit_chosen(
@@ -127,6 +130,14 @@ def _scatter(small: Floats, places: Any, coef: Floats, se: Floats, basis: Floats
             target[places[i]] = source[i]
 
 
+def _coding_of(coding: Coding, terms: list[str]) -> Coding:
+    """The coding of only these terms, with the levels, centres and knots that the whole one learnt."""
+    chosen = replace(coding, formula=coding.model.with_terms(terms or ["1"]))
+    levels = {factor.text: coding._levels[i] for i, factor in enumerate(coding.model.factors)}
+    chosen._levels = {i: levels[factor.text] for i, factor in enumerate(chosen.model.factors)}
+    return chosen
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class SelectedFit(WLSFit):
     """A `WLSFit` in which a column that was not selected has coefficient 0, SE 0 and p-value 1.
@@ -161,6 +172,26 @@ class SelectedFit(WLSFit):
     @property
     def p_value(self) -> Floats:
         return np.where(self.included | np.isnan(self.coef), super().p_value, 1.0)
+
+    def _new_rows(self, data: Any) -> Floats:
+        """Only the selected columns are read, which in a block are those of any data set."""
+        used: Any = self.included.reshape(-1, len(self.names)).any(axis=0)
+        if self._coding and (hasattr(data, "columns") or hasattr(data, "keys")):
+            terms = [term for t, term in enumerate(self.candidates) if self.selected[..., t].any()]
+            given = _coding_of(self._coding, terms).matrix(data)[..., : used.sum()]
+        elif self._names and hasattr(data, "columns"):
+            labels = {str(label): label for label in data.columns}
+            if absent := [name for name in compress(self._names, used) if name not in labels]:
+                raise ValueError(f"X has no column {absent[0]!r}")
+            given = as_floats("X", data[[labels[name] for name in compress(self._names, used)]])
+        else:
+            rows = as_floats("X", data)
+            return self._checked_rows(
+                "X", np.where(used, rows, 0.0) if rows.shape[-1:] == used.shape else rows
+            )
+        rows = np.zeros((*given.shape[:-1], len(used)))
+        rows[..., used] = given
+        return self._checked_rows("X", rows)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each selected column."""

@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 from mcstudy.errors import printable
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, one_of
+from mcstudy.stats.options import whole_number
 from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
-from mcstudy.stats.regression.linear import (
-    log_weight,
-    normal_loglik,
-)
+from mcstudy.stats.regression.linear import log_weight, normal_loglik
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, NOT_CONVERGED, OK
 from mcstudy.stats.selection.branching import search_rows
 from mcstudy.stats.selection.candidates import Candidates, Integers, candidates_of
@@ -56,13 +54,10 @@ def best_subsets(
     candidates, rows, (_, n, p) = candidates_of(problem, terms), math.prod(problem.leading), problem.X.shape
     kept = candidates.marked("keep", keep)
     free = len(kept) - int(np.count_nonzero(kept))
-    if not (max_size is None or (isinstance(max_size, int | np.integer) and max_size >= 0)):
-        raise ValueError(f"max_size must be an integer of 0 or more, not {max_size!r}")
-    if not (isinstance(nbest, int | np.integer) and 1 <= nbest <= MAX_BEST):
-        raise ValueError(f"nbest must be an integer from 1 to {MAX_BEST}, not {nbest!r}")
-    largest = min(free, n - 1, free if max_size is None else int(max_size))
+    nbest = whole_number("nbest", nbest, 1, MAX_BEST)
+    largest = min(free, n - 1, free if max_size is None else whole_number("max_size", max_size, 0))
     _check_size(free - (problem.coding is None and bool((problem.X[0] == 1).all(axis=0).any())), p, largest)
-    shape = (rows, largest + 1, int(nbest))
+    shape = (rows, largest + 1, nbest)
     rss, ranks, selected = (
         np.full(shape, np.inf),
         np.zeros(shape, np.intp),

@@ -133,6 +133,32 @@ def test_all_models_use_the_same_rows_and_interactions_keep_their_margins():
     assert kept.terms == ("a", "noise", "a:noise")
 
 
+@pytest.mark.parametrize("right", ["junk + np.log(z) + center(a) * g + h", "0 + z + `my b` + a", "0 + z"])
+def test_prediction_reads_only_the_selected_terms(right):
+    rng = np.random.default_rng(5)
+    frame = pd.DataFrame(rng.normal(size=(120, 2)), columns=["a", "my b"]).assign(z=rng.uniform(1, 2, 120))
+    frame = frame.assign(**{name: rng.choice(list("uvw"), 120) for name in ("junk", "g", "h")})
+    frame["y"] = 9 * frame.a * (frame.g == "v") + rng.normal(size=120)
+    frame["y"] -= frame.y.mean()
+    fit = stepwise(f"y ~ {right}", frame, "backward", "F", 1e-4)
+    needed = frame[["a", "g"]][frame.g != "u"][:7]
+    assert len(fit.terms) < len(fit.candidates)
+    assert_allclose(fit.predict(needed), fit.fitted[needed.index], atol=1e-12)
+    assert_allclose(fit.predict(needed.assign(junk="new", z=np.nan)), fit.fitted[needed.index], atol=1e-12)
+
+
+def test_prediction_ignores_the_columns_left_out():
+    X, y = data()
+    frame = pd.DataFrame(X).add_prefix("v")
+    fit = stepwise(frame, y, criterion="BIC")
+    assert not fit.included.all()
+    assert_allclose(fit.predict(frame.loc[:, fit.included].iloc[:, ::-1]), fit.fitted)
+    assert_allclose(fit.predict(np.where(fit.included, X, np.nan)), fit.fitted)
+    with pytest.raises(ValueError, match="no column 'v0'"):
+        fit.predict(frame.iloc[:, 1:])
+    assert stepwise(X, y, threshold=1e6, keep=np.int64(2)).terms == ("x0", "x2")
+
+
 def test_timestamps_and_a_perfect_fit():
     X, y = data()
     X = np.round(X * 1024) / 1024
