@@ -2,8 +2,6 @@
 
 import functools
 import json
-import math
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,9 +18,9 @@ from mcstudy.kinds import stored
 from mcstudy.rows import MESSAGE_COLUMNS, Batch
 from mcstudy.store.arrow import TYPES
 from mcstudy.store.folder import Folder
+from mcstudy.store.frame import check_fits, joined_tables, to_pandas, with_runs_in_order
 from mcstudy.store.part import Header, Segment, layout_for
 
-_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 CellKey = tuple[str, int, str, str, Any]  # scenario, seed or -1 if pooled, method, variant, target
 
 
@@ -73,7 +71,7 @@ class StoredRows:
             {name: [stored(cell.get(name), self.layout[name]) for cell in values] for name in names},
             self._schema(names),
         )
-        return _to_pandas(table)
+        return to_pandas(table)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         """The next batch is decoded on another core while the caller works on this one."""
@@ -104,19 +102,17 @@ class StoredRows:
 
     def frame(self) -> pd.DataFrame:
         """Every row, ordered by cell, seed and replication."""
-        _check_fits(sum(header.rows for header in self.headers.values()), len(self.layout), self.folder)
-        schema, tables, cells = self._schema(list(self.layout)), [], []
-        for name, header in self.headers.items():
-            numbers, _, edges = self._index(header)
-            cells.append(np.repeat(numbers, np.diff(edges)))
-            tables += [_conformed(table, schema) for _, table in self._read(name, list(self.layout))]
-        table = pa.concat_tables(tables) if tables else schema.empty_table()
-        keys = [
-            table["replication"].to_numpy(),
-            table["seed"].to_numpy(),
-            np.concatenate([*cells, np.empty(0, int)]),
-        ]
-        return _to_pandas(table.take(np.lexsort(keys)))
+        rows = sum(header.rows for header in self.headers.values())
+        check_fits(rows, len(self.layout), self.folder.replications)
+        with ThreadPoolExecutor(pa.cpu_count()) as readers:
+            parts = readers.map(lambda name: list(self._read(name, list(self.layout))), self.headers)
+            table = joined_tables(
+                (each for part in parts for _, each in part), self._schema(list(self.layout))
+            )
+        runs = [run for header in self.headers.values() for run in self._runs(header)]
+        keys = [(self.cell_numbers[key], segment.seed, segment.start) for key, segment, _ in runs]
+        order = np.lexsort(np.array(keys, np.int64).reshape(-1, 3).T[::-1])
+        return to_pandas(with_runs_in_order(table, np.array([count for *_, count in runs], np.int64), order))
 
     def messages(self, column: str) -> list[dict[str, Any]]:
         """Each method's distinct errors or warnings, most frequent first, with the first row to have it."""
@@ -142,19 +138,21 @@ class StoredRows:
     def _schema(self, names: Sequence[str]) -> pa.Schema:
         return pa.schema({name: TYPES[self.layout[name]] for name in names})
 
-    def _runs(self, header: Header) -> Iterator[tuple[CellKey, int, int]]:
+    def _runs(self, header: Header) -> Iterator[tuple[CellKey, Segment, int]]:
+        """The stretches of rows that share a cell, with their lengths."""
         kind = self.layout["target"]
-        for seed, scenario, variant, _, _, targets, _ in header.segments:
-            for label, count in targets:
+        for segment in header.segments:
+            seed = segment.seed if self._by_seed else -1
+            for label, count in segment.targets:
                 yield (
-                    (scenario, seed if self._by_seed else -1, header.method, variant, stored(label, kind)),
-                    seed,
+                    (segment.scenario, seed, header.method, segment.variant, stored(label, kind)),
+                    segment,
                     count,
                 )
 
     def _index(self, header: Header) -> tuple[NDArray[np.int64], ...]:
         runs = np.array(
-            [(self.cell_numbers[key], seed, count) for key, seed, count in self._runs(header)], np.int64
+            [(self.cell_numbers[key], own.seed, count) for key, own, count in self._runs(header)], np.int64
         )
         cells, seeds, counts = np.ascontiguousarray(runs.T)
         return cells, seeds, np.concatenate([[0], np.cumsum(counts)])
@@ -187,39 +185,3 @@ class StoredRows:
             raise StudyError(
                 f"{path} was moved or damaged after it was loaded; load it again ({error})"
             ) from None
-
-
-def _check_fits(rows: int, columns: int, folder: Folder) -> None:
-    needed = 3 * 8 * rows * columns  # as read, as sorted and as a DataFrame
-    if needed > (limit := _memory_limit()):
-        raise StudyError(
-            f"{rows:,} rows need about {needed / 1e9:.1f} GB, and this process may use {limit / 1e9:.1f} GB; "
-            f"summaries and plots stream them, and DuckDB or Polars can query {folder.replications}"
-        )
-
-
-def _memory_limit() -> float:
-    if os.name != "posix":
-        return math.inf
-    import resource
-
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return physical if cap == resource.RLIM_INFINITY else min(cap, physical)
-
-
-def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """A run may have been stopped before it brought the parts to the study's new schema."""
-    absent = pa.nulls(len(table))
-    return pa.table(
-        {name: table[name] if name in table.column_names else absent for name in schema.names}
-    ).cast(schema)
-
-
-def _to_pandas(table: pa.Table) -> pd.DataFrame:
-    """Whole numbers and booleans keep their type where some rows are null."""
-    frame = table.to_pandas()
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and column.type in _NULLABLE:
-            frame[name] = column.to_pandas(types_mapper=_NULLABLE.get)
-    return frame

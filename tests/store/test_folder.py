@@ -23,6 +23,18 @@ def folder(here):
     return mcstudy.run(write_study(MEANS), n=[5, 6], replications=50).path
 
 
+@pytest.mark.parametrize("count", [4, 4000], ids=["short runs", "long runs"])
+def test_loaded_rows_are_in_order_however_they_were_computed(here, count):
+    study = write_study("""
+        @study.method(vectorized=True)
+        def m(rng, k: int = 1):
+            return {"target": [1, 2], "estimate": rng.normal(k, size=2)}
+    """)
+    mcstudy.run(study, k=2, seed=5, replications=count // 2)
+    loaded = mcstudy.run(study, k=[2, 1], seed=[5, 3], replications=count).replications
+    assert_same_rows(loaded, rows("results/study").sort_values(["k", "target", "seed", "replication"]))
+
+
 def test_pandas_alone_reads_typed_tidy_columns(here):
     study = write_study(MEANS, """
         @study.method
