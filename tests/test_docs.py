@@ -1,16 +1,20 @@
 """The code in the README and the manual runs.
 
 A block whose first line is `# name.py` or `# name.yaml` is saved under that name. Other `python` blocks
-of a page run in one namespace, and `sh` and `console` blocks run their `mcstudy` commands. `bash` blocks
-do not run.
+of a page run in one namespace, and `sh` and `console` blocks run their `mcstudy` commands. Of the `bash`
+blocks, only the array script runs.
 """
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
 import pytest
+from running import MEANS, rows, write_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -41,6 +45,18 @@ def test_the_code_runs(page, cli, monkeypatch):
                 status, out, errors = cli(*shlex.split(line, comments=True))
                 assert status == 0, errors
                 assert kind != "console" or out.split() == code.partition("\n")[2].split()
+
+
+def test_the_array_script_runs_its_shard(here):
+    (script,) = (
+        code for _, code in BLOCK.findall((ROOT / "docs/clusters.md").read_text()) if "#SBATCH" in code
+    )
+    write_study(MEANS, name="my_study.py")
+    Path(".venv/bin").mkdir(parents=True)
+    Path(".venv/bin/activate").write_text(f'mcstudy() {{ {shlex.quote(sys.executable)} -m mcstudy "$@"; }}')
+    slurm = {"SLURM_ARRAY_TASK_ID": "3", "SLURM_CPUS_PER_TASK": "1"}
+    subprocess.run(["bash", "-ec", script.replace("1e6", "200")], env=os.environ | slurm, check=True)
+    assert set(rows("results/my_study/shard-3-of-20").replication) == set(range(20, 30))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
