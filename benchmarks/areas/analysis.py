@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri, stdtrit
 
 from benchmarks.harness import Limit, Ratio, seconds
-from mcstudy.analysis import Analysis, compare, format_table, summarize
+from mcstudy.analysis import Analysis, best, compare, format_table, summarize
 from mcstudy.analysis.plots import Plots
 from mcstudy.rows import Batch
 
@@ -118,6 +118,17 @@ def time_quantiles_and_pairs() -> Iterator[Ratio]:
     yield Ratio(
         "paired MSEs, 2·10⁶ rows", seconds(partial(compare, frame)), {"pandas pivot": seconds(pivoted)}
     )
+
+    def gaps() -> list[pd.DataFrame]:
+        squares = frame.assign(square=(frame["estimate"] - frame["truth"]) ** 2)
+        wide = squares.pivot(index=["n", "replication"], columns="method", values="square")
+        winners = wide.groupby("n").mean().to_numpy().argmin(axis=1)[wide.index.codes[0]]
+        differences = wide.sub(wide.to_numpy()[np.arange(len(wide)), winners], axis=0).groupby("n")
+        return [differences.mean(), differences.sem()]
+
+    ranking = best(frame).sort_values(KEYS)
+    np.testing.assert_allclose(ranking[["gap", "gap_mcse"]].T, np.reshape(gaps(), (2, -1)))
+    yield Ratio("the best MSE, 2·10⁶ rows", seconds(partial(best, frame)), {"pandas pivot": seconds(gaps)})
 
 
 def once(work: Callable[[], object]) -> float:

@@ -1,5 +1,6 @@
 """Sampling from a CDF, causal models and their studies, and reading tables."""
 
+import csv
 import math
 import tempfile
 from collections.abc import Iterator
@@ -8,8 +9,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import special
 from scipy.stats.sampling import NumericalInversePolynomial
 
@@ -94,18 +97,28 @@ def time_studies() -> Iterator[Ratio]:
 
 
 def time_tables() -> Iterator[Ratio]:
+    pa.set_cpu_count(joblib.cpu_count())  # the benchmark's limit of one thread does not bind pandas' reader
     n = 100_000
     frame = pd.DataFrame(RNG.normal(size=(n, 8)).round(6)).add_prefix("x")
     frame = frame.assign(count=RNG.poisson(50, n), label=RNG.choice(["north", "south", "east"], n))
     with tempfile.TemporaryDirectory() as folder:
-        for name, marks in [("CSV", {}), ("CSV with decimal commas", {"sep": ";", "decimal": ","})]:
+        gapped = frame.assign(x0=frame["x0"].where(frame["x0"] < 2))
+        for name, table, marks, style in [
+            ("CSV", frame, {}, {}),
+            ("CSV with quotes and NA", gapped, {}, {"quoting": csv.QUOTE_NONNUMERIC, "na_rep": "NA"}),
+            ("CSV with decimal commas", frame, {"sep": ";", "decimal": ","}, {}),
+        ]:
             path = Path(folder, f"{name}.csv")
-            frame.to_csv(path, index=False, **marks)
-            pd.testing.assert_frame_equal(read_table(path), frame)
+            table.to_csv(path, index=False, **marks, **style)
+            pd.testing.assert_frame_equal(read_table(path), table)
             peer = partial(pd.read_csv, path, **marks)
             peers = {"pandas on all cores": seconds(peer)}
             with pd.option_context("mode.max_threads", 1):
                 peers["pandas on one"] = seconds(peer)
             first = seconds(lambda path=path: (reading._table.cache_clear(), read_table(path)))
-            yield Ratio(f"`read_table`, {name}, 10⁵ × 10", first, peers, target=1)
+            yield Ratio(f"`read_table` on all cores, {name}, 10⁵ × 10", first, peers, target=1)
         yield Ratio("`read_table`, the same file again", seconds(partial(read_table, path)), peers)
+        pa.set_cpu_count(1)
+        first = seconds(lambda: (reading._table.cache_clear(), read_table(path)))
+        one = {"pandas on one": peers["pandas on one"]}
+        yield Ratio(f"`read_table` on one core, {name}, 10⁵ × 10", first, one, target=1)

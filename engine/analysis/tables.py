@@ -16,6 +16,7 @@ from mcstudy.errors import unknown
 from mcstudy.rows import SUMMARY_COLUMNS
 
 _LEGEND = "Monte Carlo standard errors in parentheses"
+_NO_MCSE = " n/a: one replication or group of them, or infinite values."
 
 
 def format_estimate(value: float, mcse: float) -> str:
@@ -131,7 +132,7 @@ def wide_table(summary: pd.DataFrame, measures: str | Sequence[str] | None, max_
         constants,
         {text.label(name): text.labels(cells[name].iloc[:shown]) for name in varying},
         {text.label(name): column for name, column in estimates.items()},
-        _note(summary["count"].to_numpy(), len(cells), shown),
+        _note(summary["count"].to_numpy(), len(cells), shown) + _NO_MCSE * bool(visible["mcse"].isna().any()),
     )
 
 

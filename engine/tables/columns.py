@@ -1,71 +1,52 @@
 """Giving columns of text their types."""
 
-import unicodedata
-from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from mcstudy.tables.raw import may_hold, with_points
+from mcstudy.tables.layout import GAPS, NUMBER_LIKE, Body, normalized
+from mcstudy.tables.options import MISSING_TEXT, Options
 
-_MISSING_TEXT = ("", "NA", "#N/A")
-_MISSING = (*_MISSING_TEXT, "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "<NA>", ".")
-_GAPS = " '’\u00a0\u202f"
-# A number in any notation, with any of the signs that spreadsheets dress it in.
-NUMBER_LIKE = rf"[-+−(<>]? ?[$€£¥]?-?[.,]?[0-9][0-9.,{_GAPS}]*([eE][-+]?[0-9]+)?[-%)$€£]?"
 _DATE = r"[0-9]{1,4}\.[0-9]{1,2}\.[0-9]{1,4}"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
-def typed_columns(
-    body: pa.Table,
-    rows: NDArray[np.int64],
-    text: Collection[str],
-    missing: tuple[str, ...] | None,
-    decimal: str | None,
-    sep: str | None,
-    check_totals: bool,
-) -> pa.Table:
+def typed_columns(body: Body, options: Options) -> pa.Table:
     """Numbers, booleans, ISO dates or text. A column like 1.234 takes the decimal mark of the others."""
+    typed = {name: body.columns[name] for name in options.columns or body.columns}
+    missing, decimal = options.missing_marks(), options.decimal
     present = {
-        name: _without(body[name], ("", *(_MISSING if missing is None else missing)))
-        for name in body.column_names
+        name: _without(column, missing) for name, column in typed.items() if column.type == pa.string()
     }
-    readings = {name: {} if name in text else _readings(column) for name, column in present.items()}
-    marks = {mark for found in readings.values() if len(found) == 1 for mark in found} - {""}
-    if decimal is None and sep is not None and len(marks) == 1 and sep not in marks:
+    readings = {name: {} if name in options.text else _readings(column) for name, column in present.items()}
+    marks = {body.mark, *(mark for found in readings.values() if len(found) == 1 for mark in found)} - {""}
+    if decimal is None and body.sep is not None and len(marks) == 1 and body.sep not in marks:
         (decimal,) = marks
-    typed = {}
     for name, found in readings.items():
         if len(found) > 1:
             # Files separated by semicolons, and text in a sheet, are as likely to have either mark.
-            plain = not marks and sep not in (";", None) and not _holds(body[name], ",")
-            if decimal is None and not plain:
-                _refuse(
-                    name,
-                    body[name],
-                    pc.not_equal(*found.values()),
-                    rows,
-                    "could be read two ways: give decimal='.' or ','",
-                )
+            if decimal is None and (marks or body.sep in (";", None) or _holds(typed[name], ",")):
+                reason = "could be read two ways: give decimal='.' or ','"
+                _refuse(body, name, pc.not_equal(*found.values()), reason)
             typed[name] = found[decimal or "."]
         elif found:
             (typed[name],) = found.values()
+        elif name not in options.text and (other := _other_type(body, name, present[name])) is not None:
+            typed[name] = other
         else:
-            typed[name] = None if name in text else _other_type(name, present[name], rows)
-        if typed[name] is None:
-            typed[name] = _as_text(name, body[name], missing, rows)
-    if check_totals:
-        _refuse_totals(typed.values(), rows)
+            typed[name] = _as_text(body, name, present[name], options)
+    if options.footer is None:
+        _refuse_totals(body, typed.values())
     return pa.table(typed)
 
 
-def normalized(text: str) -> str:
-    """Labels that look the same are the same: accents are composed, and spaces are plain."""
-    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+def may_hold(column: Any, first: str, last: str) -> bool:
+    """False only if no text has a byte from `first` to `last`. Bytes are scanned far faster than cells."""
+    texts = (chunk.buffers()[2] for chunk in column.chunks if chunk.type == pa.string())
+    above_first = (np.frombuffer(text, np.uint8) - np.uint8(ord(first)) for text in texts if text)
+    return any(codes.min() <= ord(last) - ord(first) for codes in above_first)  # lower bytes wrap round
 
 
 def _any(flags: Any) -> bool:
@@ -82,15 +63,14 @@ def _every(column: Any, pattern: str) -> bool:
 
 
 def _holds(column: Any, mark: str) -> bool:
-    return _any(pc.match_substring(column[:20], mark)) or any(
-        may_hold(chunk, mark, mark) and _any(pc.match_substring(chunk, mark)) for chunk in column.chunks
+    return may_hold(column, mark, mark) and any(
+        _any(pc.match_substring(c, mark)) for c in (column[:20], column)
     )
 
 
 def _without(column: Any, marks: tuple[str, ...]) -> Any:
-    wanted = pa.array(marks, pa.string())
-    short = column.filter(pc.less_equal(pc.binary_length(column), pc.max(pc.binary_length(wanted))))
-    return pc.if_else(pc.is_in(column, wanted), None, column) if _any(pc.is_in(short, wanted)) else column
+    missing = pc.is_in(column, pa.array(marks, pa.string()))
+    return pc.if_else(missing, None, column) if _any(missing) else column
 
 
 def _cast(column: Any, kind: Any) -> Any:
@@ -103,7 +83,7 @@ def _cast(column: Any, kind: Any) -> Any:
 
 def _notation(mark: str) -> str:
     """Digits, in groups of three or not, with this decimal mark."""
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{_OTHER_MARK[mark]}{_GAPS}][0-9]{{3}})+"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{_OTHER_MARK[mark]}{GAPS}][0-9]{{3}})+"
     return (
         rf"[-+−]?((?:{whole})([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf|infinity|nan)"
     )
@@ -118,14 +98,14 @@ def _readings(column: Any) -> dict[str, Any]:
     if plain is not None and not _every(column, _notation(",")):
         return {".": plain}
     if _holds(column[:20], ",") and not _holds(column, ".") and not _every(column, _notation(".")):
-        plain = _number(with_points(column))
+        plain = _number(pc.replace_substring(column, ",", "."))
         if plain is not None:
             return {",": plain}
     found = {}
     for mark, other in _OTHER_MARK.items():
         if _every(column, _notation(mark)):
-            digits = pc.replace_substring_regex(column, f"[{other}{_GAPS}+]", "")
-            found[mark] = _number(with_points(pc.replace_substring(digits, "−", "-")))
+            digits = pc.replace_substring_regex(column, f"[{other}{GAPS}+]", "")
+            found[mark] = _number(pc.replace_substring(pc.replace_substring(digits, "−", "-"), ",", "."))
     return {"": found["."]} if len(found) == 2 and found["."].equals(found[","]) else found
 
 
@@ -139,12 +119,12 @@ def _number(column: Any) -> Any:
     return column if (abs(floats.to_numpy()) >= 2**53).any() and _every(column, "[0-9]+") else floats
 
 
-def _other_type(name: str, column: Any, rows: NDArray[np.int64]) -> Any:
+def _other_type(body: Body, name: str, column: Any) -> Any:
     """Booleans or dates, or None for text. Text that is mostly numbers would silently become a factor."""
     if _every(column, "(?i:true|false)"):
         flags = pc.equal(pc.utf8_lower(column), "true")
         return pc.cast(flags, pa.float64()) if flags.null_count else flags
-    if not any(may_hold(chunk, "0", "9") for chunk in column.chunks):
+    if not may_hold(column, "0", "9"):
         return None
     if (dates := _cast(column, pa.timestamp("us"))) is not None:
         return dates
@@ -157,32 +137,43 @@ def _other_type(name: str, column: Any, rows: NDArray[np.int64]) -> Any:
     advice = (
         f"is not a number in the column's notation: correct it, list it in missing, or give text=[{name!r}]"
     )
-    return _refuse(name, column, pc.invert(fits), rows, advice)
+    return _refuse(body, name, pc.invert(fits), advice)
 
 
-def _as_text(name: str, column: Any, missing: tuple[str, ...] | None, rows: NDArray[np.int64]) -> Any:
-    if missing is None and _any(codes := pc.equal(column, "NA")) and _every(column, "([A-Z]{2})?"):
-        _refuse(name, column, codes, rows, "may be a code like the others: give missing=['NA'] or missing=[]")
-    column = _without(column, ("", *(_MISSING_TEXT if missing is None else missing)))
-    if not _any(pc.invert(pc.string_is_ascii(column))):
+def _as_text(body: Body, name: str, present: Any, options: Options) -> Any:
+    column = body.columns[name]
+    if present.null_count:
+        if (
+            options.missing is None
+            and _every(column, "([A-Z]{2})?")
+            and _any(codes := pc.equal(column, "NA"))
+        ):
+            _refuse(body, name, codes, "may be a code like the others: give missing=['NA'] or missing=[]")
+        column = _without(column, options.missing_marks(MISSING_TEXT))
+    if not may_hold(column, "\x80", "\xff"):
         return column
-    return pa.array([cell and normalized(cell) for cell in column.to_pylist()], pa.string())
+    labels = column.unique()
+    tidy = pa.array([label and normalized(label) for label in labels.to_pylist()], pa.string())
+    return tidy.take(pc.index_in(column, labels))
 
 
-def _refuse(name: str, column: Any, wrong: Any, rows: NDArray[np.int64], reason: str) -> NoReturn:
+def _refuse(body: Body, name: str, wrong: Any, reason: str) -> NoReturn:
     at = pc.index(wrong, True).as_py()
-    raise ValueError(f"row {rows[at]}, column {name!r}: {column[at].as_py()[:60]!r} {reason}")
+    raise ValueError(
+        f"row {body.rows()[at]}, column {name!r}: {body.columns[name][at].as_py()[:60]!r} {reason}"
+    )
 
 
-@np.errstate(all="ignore")
-def _ends_in_its_sum(values: Any) -> bool:
-    return bool(np.count_nonzero(values) > 3 and abs(np.nansum(values[:-1]) / values[-1] - 1) < 1e-9)
+def _ends_in_its_sum(column: Any) -> bool:
+    is_sum = abs(pc.sum(column).as_py() / column[-1].as_py() - 2) < 1e-9
+    return is_sum and int(np.count_nonzero(column.to_numpy())) > 3
 
 
-def _refuse_totals(columns: Any, rows: NDArray[np.int64]) -> None:
+def _refuse_totals(body: Body, columns: Any) -> None:
     """A last row without a label gives itself away by holding the sum of every column that it fills."""
     numbers = [each for each in columns if each.type in (pa.float64(), pa.int64()) and each[-1].as_py()]
-    if numbers and all(_ends_in_its_sum(each.to_numpy()) for each in numbers):
+    if numbers and all(map(_ends_in_its_sum, numbers)):
         raise ValueError(
-            f"row {rows[-1]} holds the sums of the rows above: give footer=1, or footer=0 if it is data"
+            f"row {body.rows()[-1]} holds the sums of the rows above: "
+            "give footer=1, or footer=0 if it is data"
         )

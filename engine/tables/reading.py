@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -14,26 +14,16 @@ import pyarrow.parquet as pq
 import xxhash
 
 from mcstudy.errors import StudyError, unknown
-from mcstudy.tables.cells import sheet_cells, text_cells
 from mcstudy.tables.columns import typed_columns
-from mcstudy.tables.layout import body_of
+from mcstudy.tables.delimited import text_body
+from mcstudy.tables.layout import refuse_footer
+from mcstudy.tables.options import Options
+from mcstudy.tables.sheets import sheet_body
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _MOST_BYTES = 2**31
-
-
-class _Options(NamedTuple):
-    columns: tuple[str, ...] | None
-    text: tuple[str, ...]
-    missing: tuple[str, ...] | None
-    header: int | None
-    footer: int | None
-    sep: str | None
-    decimal: str | None
-    encoding: str
-    sheet: str | None
 
 
 def read_table(
@@ -46,7 +36,7 @@ def read_table(
     footer: int | None = None,
     sep: str | None = None,
     decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> pd.DataFrame:
     """A CSV, Excel or Parquet file as a DataFrame of the caller's own.
@@ -67,7 +57,7 @@ def read_table(
     for name, value, least in [("header", header, 1), ("footer", footer, 0)]:
         if value is not None and not (type(value) is int and value >= least):
             raise StudyError(f"{name} must be a whole number from {least}, not {value!r}")
-    options = _Options(
+    options = Options(
         _names(columns), _names(text), _names(missing), header, footer, sep, decimal, encoding, sheet
     )
     try:
@@ -96,7 +86,7 @@ def _digest(file: Path, _stamp: tuple[int, ...]) -> bytes:
 
 
 @functools.lru_cache(maxsize=8)
-def _table(file: Path, _content: bytes, options: _Options) -> pa.Table:
+def _table(file: Path, _content: bytes, options: Options) -> pa.Table:
     """An Arrow table, which cannot be altered."""
     suffix = file.suffix.lower()
     if suffix in _PARQUET:
@@ -105,17 +95,11 @@ def _table(file: Path, _content: bytes, options: _Options) -> pa.Table:
         return parquet.read(options.columns, use_threads=False)
     if suffix not in _TEXT + _SHEETS:
         raise ValueError(f"a table's name must end in one of {', '.join(_TEXT + _SHEETS + _PARQUET)}")
-    cells = (
-        text_cells(file, options.sep, options.encoding, options.header)
-        if suffix in _TEXT
-        else sheet_cells(file, options.sheet)
-    )
-    body, rows = body_of(cells, options.header, options.footer)
-    _require_columns((*(options.columns or ()), *options.text), body.column_names)
-    body = body.select(list(options.columns or body.column_names))
-    return typed_columns(
-        body, rows, options.text, options.missing, options.decimal, cells.sep, options.footer is None
-    )
+    body = (text_body if suffix in _TEXT else sheet_body)(file, options)
+    if options.footer is None:
+        refuse_footer(body)
+    _require_columns((*(options.columns or ()), *options.text), list(body.columns))
+    return typed_columns(body, options)
 
 
 def _require_columns(wanted: Iterable[str], present: list[str]) -> None:

@@ -106,6 +106,7 @@ def test_a_real_fault_is_reported(tmp_path):
     ("frame", "expected"),
     [
         (table({"a": {"estimate": [1.0]}}), "1 (n/a)"),
+        (table({"a": {"estimate": [1.0, 2.0], "group": 0}}), "n/a: one replication or group"),
         (table({"a": {"estimate": [1.0]}}).iloc[:0], "no results to summarise"),
         (table({"a": {"estimate": [np.nan] * 2, "error": "boom"}}), "error a 2 boom"),
         (table({m: {"lower": [-np.inf] * 3, "upper": [1, 2, 3], "truth": 1.5} for m in "ab"}), "inf (n/a)"),

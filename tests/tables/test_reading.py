@@ -227,8 +227,8 @@ def test_wrong_formats_and_options(read, name, options, message):
 
 @pytest.mark.parametrize("age", [0, 100])
 def test_a_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch, age):
-    path, parses, parse, now = tmp_path / "t.csv", [], reading.text_cells, time.time
-    monkeypatch.setattr(reading, "text_cells", lambda *arguments: parses.append(1) or parse(*arguments))
+    path, parses, parse, now = tmp_path / "t.csv", [], reading.text_body, time.time
+    monkeypatch.setattr(reading, "text_body", lambda *arguments: parses.append(1) or parse(*arguments))
     monkeypatch.setattr(time, "time", lambda: now() + age)
     path.write_text(CLEAN)
     os.utime(path, (now() - 50, now() - 50) if age else None)
@@ -246,3 +246,43 @@ def test_a_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch, age):
 def test_one_untidy_cell_far_down_a_clean_file_is_noticed(read, cell, value):
     table = read("id;dose\r\n" + "7;0,5\r\n" * 30_000 + f"8;{cell}\r\n9;1,5")
     np.testing.assert_array_equal(table["dose"], [0.5] * 30_000 + [value, 1.5])
+
+
+@pytest.mark.parametrize(
+    ("end", "options", "wanted"),
+    [
+        ("8;9\n;\n", {}, [8, 9]),
+        ("8;2,5\n", {}, [8, 2.5]),
+        ("NA;NA\n", {}, [np.nan, np.nan]),
+        ("8; -99\n", {"missing": [-99]}, [8, np.nan]),
+        ("8;\n1;9007199254740993\n", {}, [1, "9007199254740993"]),
+        ("8;9\nA note\n", {"footer": 1}, [8, 9]),
+    ],
+)
+def test_whole_numbers_at_the_top_do_not_decide_what_follows(read, end, options, wanted):
+    table = read("a;b\n" + "7;5\n" * 300 + end, **options)
+    assert [table["a"].iloc[-1], table["b"].iloc[-1]] == pytest.approx(wanted, nan_ok=True)
+    assert (table["b"].dtype == np.int64) == isinstance(wanted[1], int)
+
+
+def test_a_point_far_down_a_column_of_decimal_commas_is_no_decimal_point(read):
+    assert read("a;b\n" + "7;0,5\n" * 300 + "8;1.234\n")["b"].iloc[-1] == 1234
+
+
+def test_line_breaks_in_values_across_the_blocks_of_a_large_file(read):
+    table = read("sep=,\na,b,c\n" + '0.5,"x\n1,y",2\n' * 200_000)
+    assert (len(table), set(table["b"])) == (200_000, {"x\n1,y"})
+
+
+@pytest.mark.parametrize(
+    ("end", "footer", "message"),
+    [
+        ("", 0, "no data"),
+        ("\n1,2\nnote\n\n\n3,4\n", 1, "row 5 has 1 fields"),
+        ('\n1,2\n3,"x\n' + "4,y\n" * 600_000, 0, "row 5 opens a quote"),
+    ],
+    ids=["header alone", "note above the footer", "quote open over several blocks"],
+)
+def test_faults_below_a_title(read, end, footer, message):
+    with pytest.raises(ValueError, match=message):
+        read("Title\n\na,b" + end, footer=footer, sep=",", header=3)
