@@ -148,7 +148,7 @@ def score(panel: Panel, effects: Floats, counts: Floats) -> float:
 
 def by_row(tiles: Floats, n: int) -> Floats:
     """Tiles as an (n, nodes) matrix."""
-    return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)[:, :n].T
+    return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], len(tiles) * tiles.shape[2])[:, :n].T
 
 
 def within(matrix: Floats, units: NDArray[np.int64]) -> Floats:

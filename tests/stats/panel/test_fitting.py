@@ -76,6 +76,13 @@ def test_without_units_there_is_an_intercept():
     assert got.residuals.mean() == pytest.approx(0, abs=1e-12)
 
 
+def test_without_parametric_terms_there_is_only_the_network():
+    got = fit(parametric=None)
+    H, top = features(got.weights, [X], [[3, 2]], P[:, :0], "tanh")
+    assert_allclose(got.predict(X, units), got.effects + H @ top, atol=1e-12)
+    assert got.loss < got.loss_history[0] and got.summary().se.shape == (0,)
+
+
 def test_every_kind_of_input_gives_the_same_fit():
     whole = np.round(X)
     want, codes = fit(X=whole).fitted, np.unique(units, return_inverse=True)[1]
