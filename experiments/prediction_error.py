@@ -44,25 +44,21 @@ Procedure = Literal[
 ]
 
 
-def s_squared(x: Any) -> Any:
-    distance = 0.1 + np.abs(x - 0.5)
-    return distance * distance * distance
-
-
 def s(x: Any) -> Any:
-    return np.sqrt(s_squared(x))
+    distance = 0.1 + np.abs(x - 0.5)
+    return distance * np.sqrt(distance)
 
 
-def regression(x: Any, y: Any) -> tuple[Any, Any, Any]:
+def regression(x: Any, y: Any, scale: Any) -> tuple[Any, Any, Any]:
     design = np.ones((*x.shape, 2))
     design[..., 1] = x
-    return design, y, 1 / s_squared(x)
+    return design, y, 1 / (scale * scale)
 
 
 @functools.cache
 def pilot() -> tuple[Any, ...]:
     """a, b, σ and the standardised residuals r."""
-    fit = wls(*regression(X, Y))
+    fit = wls(*regression(X, Y, s(X)))
     return fit.coef[0], fit.coef[1], np.sqrt(fit.sigma2), fit.residuals / s(X)
 
 
@@ -77,10 +73,11 @@ def draw(rng: Any, outer_x: Any, procedure: Procedure = "parametric") -> dict[st
     a, b, sigma, r = pilot()
     if procedure == "split":
         train, test = np.split(rng.permutation(2 * N), 2, axis=-1)
-        return {"x": ALL_X[train], "y": ALL_Y[train], "test_x": ALL_X[test], "test_y": ALL_Y[test]}
+        x, held_out = ALL_X[train], {"test_x": ALL_X[test], "test_y": ALL_Y[test]}
+        return {"x": x, "y": ALL_Y[train], "s": s(x), **held_out}
     if procedure == "pairs":
         rows = rng.integers(0, N, N)
-        return {"x": X[rows], "y": Y[rows]}
+        return {"x": X[rows], "y": Y[rows], "s": s(X)[rows]}
 
     if procedure in ("parametric", "residual", "true_conditional"):
         x = X
@@ -92,7 +89,7 @@ def draw(rng: Any, outer_x: Any, procedure: Procedure = "parametric") -> dict[st
         x = rng.uniform(0, 1, N)
 
     if procedure in POSTERIORS:  # a chain of its own for each replication, so that they are independent
-        drawn = wls_posterior(*regression(X, Y), draws=1, rng=rng, **POSTERIORS[procedure])
+        drawn = wls_posterior(*regression(X, Y, s(X)), draws=1, rng=rng, **POSTERIORS[procedure])
         a, b, sigma = drawn.coef[..., 0], drawn.coef[..., 1], np.sqrt(drawn.sigma2)
     if procedure in ("true_conditional", "true_unconditional"):
         a, b, errors = 3, -7, 10 * rng.standard_t(10, N)
@@ -100,14 +97,17 @@ def draw(rng: Any, outer_x: Any, procedure: Procedure = "parametric") -> dict[st
         errors = rng.choice(r, N)
     else:
         errors = sigma * rng.standard_normal(N)
-    y = a + b * x + s(x) * errors
-    return {"x": np.broadcast_to(x, y.shape), "y": y}
+    scale = s(x)
+    y = a + b * x + scale * errors
+    if x.ndim == 1:
+        x, scale = np.broadcast_to(x, y.shape), np.broadcast_to(scale, y.shape)
+    return {"x": x, "y": y, "s": scale}
 
 
 @study.method(vectorized=True)
 def refit(data: Any) -> dict[str, Any]:
     """`mse` is on the test half where there is one, and else on the fitted points."""
-    fit = wls(*regression(data["x"], data["y"]))
+    fit = wls(*regression(data["x"], data["y"], data["s"]))
     in_sample = np.vecdot(fit.residuals, fit.residuals) / N
     if "test_x" not in data:
         return {"mse": in_sample}

@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from mcstudy.random import BlockGenerator
-from mcstudy.stats.arrays import as_block, as_floats, require
+from mcstudy.stats.arrays import as_block, as_floats, check_alignment, require
 from mcstudy.stats.options import whole_number
 from mcstudy.stats.regression.inputs import Problem, read_problem
 from mcstudy.stats.resampling.sample import Block
@@ -37,8 +37,8 @@ def read_statistic(
     ):
         names = ", ".join(map(repr, BUILT_IN))
         raise ValueError(f"statistic must be a function, a formula or one of {names}, not {statistic!r}")
-    if axis is not None and (regression or not callable(statistic)):
-        raise ValueError("axis is for a function of your own; built-in models know their data's axes")
+    if regression or not callable(statistic):
+        refuse_axis(axis)
     if not callable(statistic) and is_regression(statistic):
         from mcstudy.stats.resampling.coefficients import Coefficients
 
@@ -59,6 +59,11 @@ def read_statistic(
     return block, try_function(Function(statistic, tables, vectorized, clusters), block)
 
 
+def refuse_axis(axis: int | None) -> None:
+    if axis is not None:
+        raise ValueError("axis is for a function of your own; built-in models know their data's axes")
+
+
 def is_formula(statistic: Any) -> bool:
     return isinstance(statistic, str) and "~" in statistic
 
@@ -69,6 +74,9 @@ def is_regression(statistic: str) -> bool:
 
 def column_or_labels(data: Any, name: str, labels: Any) -> Any:
     if not isinstance(labels, str):
+        if hasattr(labels, "iloc"):
+            for each in data if isinstance(data, tuple) else (data,):
+                check_alignment(each, **{name: labels})
         return labels
     if labels not in (data.keys() if hasattr(data, "keys") else ()):
         raise ValueError(f"{name}={labels!r} must name a column of a DataFrame given as data")

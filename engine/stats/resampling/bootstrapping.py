@@ -101,7 +101,11 @@ def bootstrap(
             _require_variation(sample, name)
         with np.errstate(all="ignore"):
             drawing = make_scheme(sample, keys[part], resamples)
-        values[part] = evaluation.replicate(full, drawing, ~np.isnan(own[:, :k]), width)
+        found = evaluation.replicate(full, drawing, ~np.isnan(own[:, :k]), width)
+        if len(sample) == count:
+            values = found
+        else:
+            values[part] = found
         late = LateAcceleration(plain, sample, own[:, :k], block_length)
         accelerations += map(Deferred, [late.of] * len(sample), range(len(sample)))
 

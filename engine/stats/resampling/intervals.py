@@ -148,7 +148,9 @@ def _quantiles(
 
     ordered = np.array(replicates, order="C")
     ordered.sort()
-    count = np.maximum(_count(ordered), 1)[..., None]
+    count: Any = ordered.shape[-1]
+    if np.isnan(ordered[..., -1]).any():  # else all data sets may share the ranks below
+        count = np.maximum(_count(ordered), 1)[..., None]
     rank = (count + 1) * areas if interpolation == "normal" else 1 + (count - 1) * areas
     inside = np.minimum(np.maximum(rank, 1), count)
     below = inside.astype(np.intp)
@@ -156,18 +158,16 @@ def _quantiles(
     if interpolation == "normal":
         z, z_below, z_above = ndtri(np.array([inside, below, below + 1]) / (count + 1))
         fraction = (z - z_below) / (z_above - z_below)
-    before = ordered.shape[-1] * np.arange(count.size).reshape(count.shape) - 1
+    before = ordered.shape[-1] * np.arange(ordered[..., 0].size).reshape(*ordered.shape[:-1], 1) - 1
     low, high = ordered.take(before + below), ordered.take(before + np.minimum(below + 1, count))
     varies = ordered[..., 0] < ordered.take(before + count)[..., 0]
     limits = np.where((fraction == 0) | np.isinf(low), low, low + fraction * (high - low))
-    return limits, ~varies, (abs(rank - inside) > 1e-9).any(axis=-1)
+    return limits, ~varies, np.full(varies.shape, (abs(rank - inside) > 1e-9).any(axis=-1))
 
 
-def _count(replicates: Floats) -> NDArray[np.int64]:
+def _count(replicates: Floats) -> Any:
     missing = np.isnan(replicates)
-    if missing.any():
-        return replicates.shape[-1] - missing.sum(axis=-1)
-    return np.full(replicates.shape[:-1], replicates.shape[-1])
+    return replicates.shape[-1] - (missing.sum(axis=-1) if missing.any() else 0)
 
 
 def _interval(limits: Floats, degenerate: NDArray[np.bool_], extreme: NDArray[np.bool_]) -> BootstrapInterval:

@@ -38,8 +38,10 @@ class Moments(Statistic):
         return sample.by_unit(np.stack(terms, axis=-1)), self.origin(np.hstack(medians))[..., None]
 
     def _from_sums(self, sample: Sample, sums: Floats, units: int) -> Floats:
+        """Overwrites `sums`."""
         if sample.clusters is None:
-            return self.finish(sums / units, np.float64(units))  # type: ignore[arg-type]
+            sums /= units
+            return self.finish(sums, np.float64(units))  # type: ignore[arg-type]
         return self.finish(sums[:, :-1] / sums[:, -1:], sums[:, -1:])
 
     def replicates(self, scheme: Scheme) -> Floats | None:
@@ -51,8 +53,7 @@ class Moments(Statistic):
         sums = np.empty((len(sample), terms.width, scheme.resamples))
 
         def add_up(tile: Tile, draw: Draw) -> None:
-            found = terms.sums(tile.data_sets, draw.indices)
-            sums[tile.data_sets, :, tile.resamples] = found[..., : terms.width].mT
+            terms.add_into(tile.data_sets, draw.indices, tile.resamples.start, sums[tile.data_sets])
 
         scheme.each_tile(add_up)
         values = self._from_sums(sample, sums, sample.units)

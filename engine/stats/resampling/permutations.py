@@ -66,6 +66,7 @@ def permutation_test(
         None if callable(statistic) else one_of(f"for kind={kind!r}, statistic", statistic, _BUILT_IN[kind])
     )
     if name:
+        arguments.refuse_axis(axis)
         block = arguments.read_vectors(arguments.named_arguments(data))
     else:
         block = arguments.read_arguments(data, source, axis, as_arrays=True)[0]

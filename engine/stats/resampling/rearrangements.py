@@ -82,7 +82,8 @@ class Independent(Rearrangements):
         terms, totals = Terms(powers.mT), powers.sum(axis=2)[..., None]
 
         def difference(part: slice, arrangements: Indices) -> Floats:
-            first = terms.sums(part, arrangements)[..., : terms.width].mT
+            first = np.empty((len(arrangements), terms.width, arrangements.shape[1]))
+            terms.add_into(part, arrangements, 0, first)
             second = totals[part] - first
             gap = first[:, 0] / m - second[:, 0] / n
             if self.statistic == "mean":

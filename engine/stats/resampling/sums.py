@@ -18,15 +18,18 @@ class Terms:
         self.table = terms[..., 0] if self.width == 1 else in_panels(terms)
 
     def sums(self, data_sets: slice, indices: Indices) -> Floats:
-        """Shape (data sets, resamples, m or more)."""
+        """Shape (data sets, resamples, m or more), for m > 1."""
         table = self.table[data_sets]
-        if self.width == 1:
-            out = np.empty(indices.shape[:2])
-            add_numbers(table, indices, 0, out)
-            return out[..., None]
         out = np.empty((*indices.shape[:2], table.shape[1] * LANES))
         (add_panels if indices.shape[2] < _BEYOND_THE_CACHE else _add_counted)(table, indices, out)
         return out
+
+    def add_into(self, data_sets: slice, indices: Indices, first: int, out: Floats) -> None:
+        """Put resample b's sums in `out[:, :, first + b]`."""
+        if self.width == 1:
+            add_numbers(self.table[data_sets], indices, first, out[:, 0])
+        else:
+            out[..., first : first + indices.shape[1]] = self.sums(data_sets, indices)[..., : self.width].mT
 
 
 @kernel

@@ -20,6 +20,7 @@ from mcstudy.stats.arrays import (
 from mcstudy.stats.testing.status import BAD_VALUES, CONSTANT, OK, TOO_FEW
 
 ALTERNATIVES = ("two-sided", "less", "greater")
+_ROUNDING = 4e-16  # a smaller coefficient of variation counts as none
 _EVERYONE = as_floats("group", np.empty((1, 0)))
 
 
@@ -64,7 +65,7 @@ def group_moments(x: Floats, group: Floats, member: float) -> Moments:
 def _about_the_mean(n: float, level: float, total: float, squares: float) -> Moments:
     shift = total / max(n, 1.0)
     squares -= shift * total
-    rounding = n * (4e-16 * level) ** 2
+    rounding = n * (_ROUNDING * level) ** 2
     return Moments(float(n), level, shift, 0.0 if squares < rounding < math.inf else squares)
 
 
@@ -124,7 +125,11 @@ def summarized(x: Any, y: Any, group: Any, paired: bool = False) -> tuple[tuple[
     if not paired:
         return leading, [_moment_table(first, second, member) for member in (1.0, 0.0)]
     with np.errstate(invalid="ignore", over="ignore"):
-        return leading, [_moment_table(as_floats("x - y", first - second))]
+        table = _moment_table(as_floats("x - y", first - second))
+        # Differences carry the rounding of x, which may be far larger than they are.
+        rounding = _ROUNDING**2 * np.vecdot(first, first)
+    table[(table[:, 3] < rounding) & (rounding < math.inf), 3] = 0
+    return leading, [table]
 
 
 def refuse(status: int, tables: list[Floats], x: Any, y: Any, group: Any) -> NoReturn:

@@ -83,8 +83,6 @@ def resubstitution(sample: Sample) -> Splitter:
 
 def leave_one_out(sample: Sample) -> Splitter:
     """A row or a cluster at a time."""
-    if sample.units < 2:
-        raise ValueError("cross-validation needs at least 2 folds, clusters or rows, but has 1")
     if sample.clusters is None:
         return RowByRow(sample.n)
     order, edges = sample.unit_rows

@@ -118,6 +118,8 @@ def cross_validate(
     for part, sample in block.samples(
         arguments.column_or_labels(data, "strata", strata), groups, keys, copy=False
     ):
+        if sample.units < 2:
+            raise ValueError("cross-validation needs at least 2 folds or clusters, but has 1")
         splitter = splits.SCHEMES[scheme](sample, repeats, given)
         total = splitter.repeats * splitter.splits
         tally = tally or Tally(count, total, block.n)
@@ -140,6 +142,8 @@ def cross_validate(
             report_failures(
                 failures, tally.failed.size, "folds", error and f"{type(error).__name__}: {error}"
             )
+    elif not block.leading and not np.count_nonzero(result.fold_sizes):
+        raise ValueError("no row was tested: the test sets are empty, or all their rows have weight 0")
     return result
 
 
@@ -152,7 +156,7 @@ def _read_model(
         return block, FunctionScorer(model, tables, isinstance(data, tuple))
     if not (isinstance(model, str) and arguments.is_regression(model)):
         raise ValueError(f"model must be 'wls', a formula or a function of (train, test), not {model!r}")
-    arguments.check_options("model", model, (), axis=axis)
+    arguments.refuse_axis(axis)
     block, problem = arguments.regression_block(data, model, weights, groups)
     # Rows of weight 0 keep their places, so that errors line up with the data.
     return Block(block.leading, block.arrays), RegressionScorer(problem.names)

@@ -333,6 +333,8 @@ def test_a_large_sample_needs_few_calls_for_bca():
         ((x, z[:5]), "correlation", {}, "same number of rows"),
         ((x, np.ones(41)), "correlation", {}, "not finite on the data"),
         ((cars.wt, cars.hp[::-1]), "correlation", {}, "different indexes"),
+        (cars.wt, "mean", {"strata": cars.cyl[::-1]}, "strata has a different index"),
+        (cars, "mpg ~ wt", {"clusters": cars.carb[::-1]}, "clusters has a different index"),
         ((X, y, -w), "wls", {}, "weights must be 0 or more"),
         ((X[:3], y[:3]), "wls", {"scheme": "residual"}, "more rows than coefficients"),
         (cars, "mean", {}, "column 'model'"),

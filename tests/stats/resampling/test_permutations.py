@@ -136,3 +136,8 @@ def test_a_huge_t_is_reported_accurately():
     for kind, direct in (("independent", welch), ("paired", paired_t)):
         got = permutation_test((x + 1e9, y), "t", 99, 1, kind=kind)
         assert (got.statistic, got.p_value) == pytest.approx((direct(x + 1e9, y), 0.02))
+
+
+def test_a_built_in_refuses_an_axis():
+    with pytest.raises(ValueError, match="axis is for a function"):
+        permutation_test((np.eye(4), np.eye(4)), axis=0, rng=1)

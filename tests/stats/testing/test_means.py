@@ -96,3 +96,10 @@ def test_kernels_serve_compiled_code():
 def test_bad_input(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         t_test(*arguments, **options)
+
+
+@pytest.mark.parametrize("level", [0, 1000])
+def test_differences_that_vary_by_rounding_alone_are_constant(level):
+    values = level + np.random.default_rng(0).normal(size=30)
+    with pytest.raises(ValueError, match="constant"):
+        t_test(values + 0.1, values, paired=True)
