@@ -127,7 +127,7 @@ def time_study() -> Iterator[Ratio]:
     def splits() -> Any:
         return downdated(cars.X, cars.MPG, rng.random((1000, 32)).argsort()[:, :8])
 
-    # A few splits are singular. A short run may meet none, and leave their kernels for the long one to compile.
+    # A few splits are singular. The short run may meet none, and leave the long one to compile for them.
     stats.cross_validate((cars.X[None], cars.MPG), "wls", "split", 1, test_size=30, repeats=1)
     ours, summary = per_replication("cross_validation", 100_000, "methods=repeated_splits")
     np.testing.assert_allclose(summary.query("measure == 'mean_estimate'").value, splits(), rtol=0.15)

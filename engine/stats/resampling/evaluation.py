@@ -106,7 +106,9 @@ def require_estimate(estimate: Floats) -> None:
         )
 
 
-def report_failures(failures: int, total: int, what: str, first_error: str | None) -> None:
+def report_failures(
+    failures: int, total: int, what: str, first_error: str | None, stacklevel: int = 3
+) -> None:
     """For one data set: warn if some failed, and raise if all did."""
     if not failures:
         return
@@ -114,5 +116,7 @@ def report_failures(failures: int, total: int, what: str, first_error: str | Non
     if failures == total:
         raise ValueError(f"all {total} {what} failed ({cause})")
     warnings.warn(
-        f"{failures} of {total} {what} failed ({cause}) and are left out", RuntimeWarning, stacklevel=3
+        f"{failures} of {total} {what} failed ({cause}) and are left out",
+        RuntimeWarning,
+        stacklevel=stacklevel,
     )

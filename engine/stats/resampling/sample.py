@@ -20,7 +20,7 @@ Arrays = tuple[NDArray[Any], ...]
 _SLAB_VALUES = 2**16
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, which would triple the time to make one
 class Sample:
     """Data sets of equal size. Each array has shape (data sets, n, ...); codes have shape (n,)."""
 

@@ -99,11 +99,8 @@ def cross_validate(
     given = {name: value for name, value in zip(_NAMES, options) if value is not None}  # noqa: B905
     arguments.check_options("scheme", scheme, _OPTIONS[one_of("scheme", scheme, _OPTIONS)], **given)
     groups = arguments.column_or_labels(data, "clusters", clusters)
-    if (
-        labelled := folds is not None
-        and type(folds) is not int
-        and (isinstance(folds, str) or np.ndim(folds))
-    ):
+    labelled = not (folds is None or type(folds) is int) and (isinstance(folds, str) or np.ndim(folds))
+    if labelled:
         arguments.check_options("folds", "labels", ("folds",), **given)
         scheme, groups = "loo", arguments.column_or_labels(data, "folds", folds)
     repeats = whole_number("repeats", _REPEATS.get(scheme, 1) if repeats is None else repeats, 1)
@@ -114,10 +111,8 @@ def cross_validate(
         block.codes("folds", groups)
     keys = None if source is None else stream_keys(source, block.leading)
 
-    count, tally = math.prod(block.leading), None
-    for part, sample in block.samples(
-        arguments.column_or_labels(data, "strata", strata), groups, keys, copy=False
-    ):
+    count, tally, strata = math.prod(block.leading), None, arguments.column_or_labels(data, "strata", strata)
+    for part, sample in block.samples(strata, groups, keys, copy=False):
         if sample.units < 2:
             raise ValueError("cross-validation needs at least 2 folds or clusters, but has 1")
         splitter = splits.SCHEMES[scheme](sample, repeats, given)
@@ -135,16 +130,18 @@ def cross_validate(
     if failures := int(np.count_nonzero(tally.failed)):
         if not callable(model):  # bad values fail every fold, so only now is a scan needed
             arguments.require_regression(given_block)
-        error = scorer.first_error
-        if error and not result.fold_sizes.any():
-            raise error
-        if not block.leading:
-            report_failures(
-                failures, tally.failed.size, "folds", error and f"{type(error).__name__}: {error}"
-            )
+        _report(result, failures, scorer.first_error)
     elif not block.leading and not np.count_nonzero(result.fold_sizes):
         raise ValueError("no row was tested: the test sets are empty, or all their rows have weight 0")
     return result
+
+
+def _report(result: CrossValidation, failures: int, error: Exception | None) -> None:
+    if error and not result.fold_sizes.any():
+        raise error
+    if result.fold_sizes.ndim == 1:
+        cause = f"{type(error).__name__}: {error}" if error else None
+        report_failures(failures, len(result.fold_sizes), "folds", cause, stacklevel=4)
 
 
 def _read_model(
@@ -159,7 +156,7 @@ def _read_model(
     arguments.refuse_axis(axis)
     block, problem = arguments.regression_block(data, model, weights, groups)
     # Rows of weight 0 keep their places, so that errors line up with the data.
-    return Block(block.leading, block.arrays), RegressionScorer(problem.names)
+    return Block(block.leading, block.arrays) if block.weighted else block, RegressionScorer(problem.names)
 
 
 def _mean(totals: Any, counts: Any) -> Any:
