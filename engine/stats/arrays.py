@@ -46,26 +46,31 @@ def as_block(**arguments: tuple[Any, int]) -> tuple[tuple[int, ...], list[Floats
     An array that all data sets share keeps length 1 there: kernels index it with `row`.
     """
     arrays, shapes = [], []
+    leading: tuple[int, ...] = ()
     for name, (value, axes) in arguments.items():
         array = as_floats(name, value)
         if array.ndim < axes:
             raise ValueError(f"{name} needs at least {axes} axes, but has shape {array.shape}")
-        arrays.append(array)
-        shapes.append(array.shape[: array.ndim - axes])
-    if not any(shapes):
-        return (), [array[None] for array in arrays]
-    distinct = set(shapes) - {()}
-    try:
-        leading = np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
-    except ValueError:
-        found = ", ".join(f"{name} {array.shape}" for name, array in zip(arguments, arrays, strict=True))
-        raise ValueError(f"the leading axes do not match: {found}") from None
-    for i, (name, own) in enumerate(zip(arguments, shapes, strict=True)):
-        core = arrays[i].shape[len(own) :]
-        if own != leading and math.prod(own) != 1:
-            arrays[i], own = as_floats(name, np.broadcast_to(arrays[i], leading + core)), leading
-        arrays[i] = arrays[i].reshape(math.prod(own), *core)
+        own = array.shape[: array.ndim - axes] if array.ndim > axes else ()
+        if own and own != leading:
+            leading = _broadcast(leading, own, arguments) if leading else own
+        arrays.append(array if own else array[None])
+        shapes.append(own)
+    for i, own in enumerate(shapes if leading else ()):
+        if own and not (len(own) == 1 and own == leading):
+            core = arrays[i].shape[len(own) :]
+            if own != leading and math.prod(own) != 1:
+                arrays[i], own = as_floats("", np.broadcast_to(arrays[i], leading + core)), leading
+            arrays[i] = arrays[i].reshape(math.prod(own), *core)
     return leading, arrays
+
+
+def _broadcast(first: tuple[int, ...], second: tuple[int, ...], arguments: dict[str, Any]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(first, second)
+    except ValueError:
+        found = ", ".join(f"{name} {np.shape(value)}" for name, (value, _) in arguments.items())
+        raise ValueError(f"the leading axes do not match: {found}") from None
 
 
 def check_alignment(X: Any, **vectors: Any) -> None:
