@@ -69,6 +69,7 @@ class Coding:
     names: tuple[str, ...] = ()
     widths: tuple[int, ...] = ()  # of the terms, in columns
     categorical: tuple[bool, ...] = ()  # for each of the model's factors
+    origins: dict[int, float] = field(default_factory=dict)  # taken from the factors at these positions
     _levels: dict[int, tuple[Any, ...] | None] = field(default_factory=dict)
     _states: dict[str, dict[int, dict[str, Any]]] = field(default_factory=dict)
 
@@ -112,10 +113,17 @@ class Coding:
 
     def encode(self, variables: dict[str, Variable], shape: tuple[int, ...]) -> Floats:
         """The design for complete variables that broadcast to `shape`."""
-        model = self.model
-        values = [
-            self._aligned(i, f, self.evaluate(f, variables, shape)) for i, f in enumerate(model.factors)
+        return self.assemble(self.factor_values(variables, shape), shape)
+
+    def factor_values(self, variables: dict[str, Variable], shape: tuple[int, ...]) -> list[Any]:
+        return [
+            self._aligned(i, f, self.evaluate(f, variables, shape)) for i, f in enumerate(self.model.factors)
         ]
+
+    def assemble(self, values: list[Any], shape: tuple[int, ...]) -> Floats:
+        model, values = self.model, values.copy()
+        for i, origin in self.origins.items():
+            values[i] = (values[i][0] - origin, values[i][1])
         kinds = tuple(isinstance(value, Factor) for value in values)
         blocks, widths = [], []
         names: list[str] = []

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Fit:
     _sandwich: Floats | None  # root'root is the robust covariance of the centred coefficients
     _design: Floats
     _weights: Floats | None
+    _shift: Floats | None  # U of `origins`: the design and the basis are then those of X U
     cov: str
     _names: tuple[str, ...] | None
     _coding: Coding | None
@@ -106,7 +107,7 @@ class Fit:
 
     @property
     def vcov(self) -> Floats:
-        root = self._spread(np.eye(self.coef.shape[-1]))
+        root = self._spread(self._shifted(np.eye(self.coef.shape[-1])))
         unknown = np.isnan(self.se)
         return np.where(unknown[..., None] | unknown[..., None, :], np.nan, root @ root.mT)
 
@@ -126,8 +127,9 @@ class Fit:
         if values.shape[-1:] not in ((), (1,), matrix.shape[-2:-1]):
             raise ValueError(f"there are {matrix.shape[-2]} restrictions, but {values.shape[-1]} values")
         undefined = ((matrix != 0) & np.isnan(self.se)[..., None, :]).any(axis=-1)
-        gap = np.where(undefined, np.nan, self._linear(matrix) - values)
-        return wald_test(gap, self._spread(matrix), matrix.shape[-2])
+        rows = self._shifted(matrix)
+        gap = np.where(undefined, np.nan, self._linear(rows) - values)
+        return wald_test(gap, self._spread(rows), matrix.shape[-2])
 
     def _checked_rows(self, name: str, rows: Any) -> Floats:
         rows, p = as_floats(name, rows), self.coef.shape[-1]
@@ -139,13 +141,13 @@ class Fit:
 
     def _new_rows(self, data: Any) -> Floats:
         if self._coding and (hasattr(data, "columns") or hasattr(data, "keys")):
-            data = self._coding.matrix(data)
-        elif self._names and hasattr(data, "columns"):
+            return self._checked_rows("X", self._coding.matrix(data))
+        if self._names and hasattr(data, "columns"):
             labels = {str(label): label for label in data.columns}
             if absent := [name for name in self._names if name not in labels]:
                 raise ValueError(f"X has no column {absent[0]!r}")
             data = data[[labels[name] for name in self._names]]
-        return self._checked_rows("X", data)
+        return self._shifted(self._checked_rows("X", data))
 
     def _new_vector(self, name: str, value: Any, data: Any, count: int) -> Floats:
         """Numbers that go with `count` new rows, or the name of their column in `data`."""
@@ -164,9 +166,28 @@ class Fit:
         return self.fitted, self.residuals, 1.0 if self._weights is None else self._weights
 
     def _gram(self) -> Floats:
-        X = self._design
+        X = self._design if self._shift is None else self._design @ np.linalg.inv(self._shift)
         with np.errstate(invalid="ignore"):
             return (X.mT if self._weights is None else X.mT * self._weights[..., None, :]) @ X
+
+    def _shifted(self, rows: Floats) -> Floats:
+        """Rows of X as rows of the design, which is what the methods below take."""
+        return rows if self._shift is None else rows @ self._shift
+
+    def _unshifted(self) -> Self:
+        """With the coefficients and standard errors of X, in place of the design's."""
+        if self._shift is None:
+            return self
+        coef = np.where(np.isnan(self.coef), np.nan, self._linear(self._shift))
+        return replace(self, coef=coef, se=np.where(np.isnan(coef), np.nan, self._linear_se(self._shift)))
+
+    @property
+    def _roots(self) -> Floats | None:
+        return self._sandwich
+
+    def _orthonormal(self, rows: Floats) -> Floats:
+        """In the coordinates where the weighted design is orthonormal."""
+        return self._centred(rows) @ self._basis[..., INVERSE:, :].mT
 
     def _centred(self, rows: Floats) -> Floats:
         is_intercept = np.arange(rows.shape[-1]) == self._totals[..., INTERCEPT, None]
@@ -178,10 +199,9 @@ class Fit:
 
     def _spread(self, rows: Floats) -> Floats:
         """S, where SS' is the covariance of rows @ coef."""
-        if self._sandwich is not None:
-            return self._centred(rows) @ self._sandwich.mT
-        scale = np.sqrt(self._totals[..., DISPERSION, None, None])
-        return self._centred(rows) @ self._basis[..., INVERSE:, :].mT * scale
+        if self._roots is not None:
+            return self._centred(rows) @ self._roots.mT
+        return self._orthonormal(rows) * np.sqrt(self._totals[..., DISPERSION, None, None])
 
     def _linear_se(self, rows: Floats) -> Floats:
         unknown = np.isnan(self.se) & ~np.isnan(self.coef)

@@ -7,6 +7,7 @@ import numpy as np
 from mcstudy.stats.arrays import Floats, check_alignment
 from mcstudy.stats.regression.coding import Coding, column_names, column_of, incomplete_rows, read_variables
 from mcstudy.stats.regression.inputs import number_clusters
+from mcstudy.stats.regression.origins import move_origins
 from mcstudy.stats.regression.variables import Factor, as_variable
 
 
@@ -17,6 +18,22 @@ def design_from(
 
     With `drop`, one data set loses its incomplete rows. In a block, their response is NaN.
     """
+    y, vectors, coding, values, shape = _read(formula, table, given, drop)
+    return coding.assemble(values, shape), y, vectors, coding
+
+
+def shifted_design_from(
+    formula: str, table: Any, given: dict[str, Any], drop: bool
+) -> tuple[Floats, Floats, dict[str, Any], Coding, Floats | None]:
+    """As `design_from`, with X U in place of X, and then U. See `origins`."""
+    y, vectors, coding, values, shape = _read(formula, table, given, drop)
+    X, shift = move_origins(coding, values, shape)
+    return X, y, vectors, coding, shift
+
+
+def _read(
+    formula: str, table: Any, given: dict[str, Any], drop: bool
+) -> tuple[Floats, dict[str, Any], Coding, list[Any], tuple[int, ...]]:
     named = {key: value for key, value in given.items() if isinstance(value, str)}
     others = (str(c) for c in column_names(table) if c not in named.values()) if "." in formula else ()
     coding = Coding(formula, tuple(others))
@@ -55,4 +72,5 @@ def design_from(
     y = response[0][..., 0, :]
     if len(shape) > 1:
         y = np.where(incomplete, np.nan, y)
-    return coding.encode(variables, shape), y, {key: variables[keys[key]] for key in given}, coding
+    vectors = {key: variables[keys[key]] for key in given}
+    return y, vectors, coding, coding.factor_values(variables, shape), shape

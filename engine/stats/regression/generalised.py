@@ -10,10 +10,10 @@ from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of, row_index
 from mcstudy.stats.regression import fits, links, newton
-from mcstudy.stats.regression.core import standard_errors
+from mcstudy.stats.regression.factored import standard_errors
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
-from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
+from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report, report_block
 from mcstudy.stats.regression.newton import glm_into, scratch_in, scratch_size
 from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
 from mcstudy.stats.regression.status import FULL_LEVERAGE, NO_RESIDUAL_DF, NOT_COUNTS, OK, SEPARATED, failed
@@ -40,7 +40,7 @@ def glm(
     cov: str | None = None,
     cluster: Any = None,
     missing: str = "raise",
-    max_iterations: int = 100,
+    max_iterations: int = newton.MAX_ITERATIONS,
 ) -> "GLMFit":
     """Fit by maximum likelihood, to X (..., n, p) and y (..., n), or to a formula and a table.
 
@@ -48,7 +48,7 @@ def glm(
     "quasipoisson". A binomial y is 0 or 1, a count out of `trials`, or a proportion with the trials as
     `weights`. `offset` is added to the linear predictor. The other arguments are those of `wls`.
 
-    Separation and non-convergence are flagged in `.status`, and one data set alone also warns.
+    Separation and non-convergence are flagged in `.status` and by a warning, in a block too.
     """
     choices = _FAMILIES[one_of("family", family, _FAMILIES)]
     link = choices[0] if link is None else one_of(f"the link of the {family} family", link, choices)
@@ -59,13 +59,18 @@ def glm(
     if not (isinstance(max_iterations, int | np.integer) and max_iterations > 0):
         raise ValueError(f"max_iterations must be a positive integer, not {max_iterations!r}")
     cov = covariance_name(cov, cluster is not None)
-    problem = read_problem(X, y, missing, weights=weights, trials=trials, offset=offset, cluster=cluster)
-    return _fit(problem, family, link, cov, int(max_iterations))
+    problem = read_problem(
+        X, y, missing, shift=True, weights=weights, trials=trials, offset=offset, cluster=cluster
+    )
+    fit = _fit(problem, family, link, cov, int(max_iterations))
+    if problem.leading:
+        report_block(fit._totals[..., fits.STATUS].reshape(-1))
+    return fit._unshifted()
 
 
 def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int) -> "GLMFit":
-    leading, X, y, vectors, _, names, coding = problem
-    count, (_, n, p), shaped = math.prod(leading), X.shape, problem.shaped
+    leading, X, y, vectors, _, names, coding, shift = problem
+    count, (_, n, p) = math.prod(leading), X.shape
     w, trials = vectors.get("weights", ABSENT), vectors.get("trials", ABSENT)
     coef, se, basis = np.empty((count, p)), np.empty((count, p)), np.empty((count, fits.INVERSE + p, p))
     rows, totals = np.empty((count, newton.ROWS, n)), np.empty((count, fits.TOTALS))
@@ -75,31 +80,19 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
     in_threads(lambda start, stop: _fit_rows(start, stop, *arguments, np.empty(size)), count, cost)
     roots = None
     if cov != "classical":
-        working, errors = as_floats("", rows[:, newton.WEIGHT]), rows[:, newton.RESIDUAL].copy()
+        working, errors = as_floats("", rows[:, newton.WEIGHT]), rows[:, newton.RESIDUAL]
         clusters = vectors.get("cluster", ABSENT)
-        roots = shaped(make_robust(cov, X, working, clusters, errors, basis, coef, se, totals))
+        roots = make_robust(cov, bool(leading), X, working, clusters, errors, basis, coef, se, totals)
     if not leading and totals[0, fits.STATUS]:
         report(problem, totals[0, fits.STATUS], family)
     fitted, residuals = rows[:, newton.MEAN], rows[:, newton.SPARE]
     problem.blank_dropped(fitted, residuals)
-    return GLMFit(
-        shaped(coef),
-        shaped(se),
-        shaped(fitted),
-        shaped(residuals),
-        shaped(totals),
-        shaped(basis),
-        roots,
-        shaped(X),
-        shaped(rows[:, newton.WEIGHT]),
-        cov,
-        names,
-        coding,
-        family,
-        link,
-        shaped(rows),
-        None if trials is ABSENT else shaped(trials.copy()),
+    arrays = problem.all_shaped(
+        coef, se, fitted, residuals, totals, basis, roots, X, rows[:, newton.WEIGHT], shift
     )
+    own = problem.all_shaped(rows, None if trials is ABSENT else trials.copy())
+    fields: tuple[Any, ...] = (*arrays, cov, names, coding, family, link, *own)
+    return GLMFit(*fields)
 
 
 @leaf_reduction
@@ -176,8 +169,9 @@ class GLMFit(Fit):
         """Of the model with the offset and, if X has a column of ones, an intercept."""
         y, weights, offset = (self._rows[..., k, :] for k in (newton.RESPONSE, newton.PRIOR, newton.OFFSET))
         constant = np.broadcast_to(self._totals[..., fits.INTERCEPT, None, None] >= 0, (*y.shape, 1))
-        # As a block, so that a response without events does not warn a second time.
-        null = glm(constant[None], y, self.family, self.link, weights, offset=offset)
+        # As a block and past `glm`, so that a response without events does not warn a second time.
+        problem = read_problem(constant[None], y, "raise", weights=weights, offset=offset)
+        null = _fit(problem, self.family, self.link, "classical", newton.MAX_ITERATIONS)
         return np.where(np.isnan(self.deviance), np.nan, null.deviance[0])[()]
 
     @property

@@ -36,14 +36,32 @@ class Problem(NamedTuple):
     dropped: NDArray[np.bool_] | None  # a block's incomplete rows, which have been given weight 0
     names: tuple[str, ...] | None
     coding: Coding | None
+    shift: Floats | None = None  # U of `origins`, if X is the formula's design times that
 
     def shaped(self, array: Any) -> Any:
         """`array` with the block's leading axes in place of its first."""
-        if not self.leading:
+        leading = self.leading
+        if not leading:
             return array[0]
-        if len(array) == 1:
-            return np.broadcast_to(array[0], self.leading + array.shape[1:])
-        return array.reshape(self.leading + array.shape[1:])
+        if leading == array.shape[:1]:
+            return array
+        if len(array) != 1:
+            return array.reshape(leading + array.shape[1:])
+        one = np.ascontiguousarray(array)  # np.broadcast_to would take as long as twenty small fits
+        repeated = np.ndarray(
+            leading + one.shape[1:], one.dtype, one, 0, (0,) * len(leading) + one.strides[1:]
+        )
+        repeated.flags.writeable = False
+        return repeated
+
+    def all_shaped(self, *arrays: Floats | None) -> list[Any]:
+        if not self.leading:
+            return [None if array is None else array[0] for array in arrays]
+        return [None if array is None else self.shaped(array) for array in arrays]
+
+    def with_own_design(self) -> Problem:
+        vectors = {name: vector.copy() for name, vector in self.vectors.items()}
+        return Problem(self.leading, self.X.copy(), self.y, vectors, *self[4:])
 
     def blank_dropped(self, *arrays: Floats) -> None:
         if self.dropped is not None:
@@ -51,29 +69,34 @@ class Problem(NamedTuple):
                 np.copyto(array, np.nan, where=self.dropped)
 
 
-def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
-    """From arrays, or from a formula `X` and a table `y`, whose columns `given` may then name."""
+def read_problem(X: Any, y: Any, missing: str, *, shift: bool = False, **given: Any) -> Problem:
+    """From arrays, or from a formula `X` and a table `y`, whose columns `given` may then name.
+
+    `shift` lets a formula move the origins of variables that lie far from 0.
+    """
     drop = missing != "raise" and one_of("missing", missing, ("raise", "drop")) == "drop"
     given = {name: value for name, value in given.items() if value is not None}
-    names = coding = None
+    names = coding = moved = None
     if isinstance(X, str):
-        from mcstudy.stats.regression.formulas import design_from
+        from mcstudy.stats.regression.formulas import design_from, shifted_design_from
 
-        X, y, given, coding = design_from(X, y, given, drop)
+        if shift:
+            X, y, given, coding, moved = shifted_design_from(X, y, given, drop)
+        else:
+            X, y, given, coding = design_from(X, y, given, drop)
         names = coding.names
     elif type(X) is not np.ndarray:
         check_alignment(X, y=y, **given)
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
     if "cluster" in given:
         given["cluster"] = number_clusters(given["cluster"])
-    leading: tuple[int, ...] = ()
     X, y, vectors = as_floats("X", X), as_floats("y", y), {}
-    single = X.ndim == 2 and y.ndim == 1
+    one_design = X.ndim == 2 and 0 < y.ndim <= 2
     for name, value in given.items():
         vector = as_floats(name, value)
-        vectors[name], single = vector[None], single and vector.ndim == 1
-    if single:  # as_block would double the time of a small fit
-        X, y = X[None], y[None]
+        vectors[name], one_design = vector[None], one_design and vector.ndim == 1
+    if one_design:  # as_block would add a fifth to the time of a small fit
+        leading, X, y = y.shape[:-1], X[None], y[None] if y.ndim == 1 else y
     else:
         leading, (X, y, *rest) = as_block(
             X=(X, 2), y=(y, 1), **{k: (v[0, ...], 1) for k, v in vectors.items()}
@@ -86,7 +109,7 @@ def read_problem(X: Any, y: Any, missing: str, **given: Any) -> Problem:
         if vector.shape[1] != n:
             hint = "; a column vector must be flattened" if vector.shape[1] == 1 else ""
             raise ValueError(f"X has {n} rows, but {name} has {vector.shape[1]} along its last axis{hint}")
-    problem = Problem(leading, X, y, vectors, None, names, coding)
+    problem = Problem(leading, X, y, vectors, None, names, coding, moved)
     return _complete_rows(problem) if drop else problem
 
 
@@ -125,6 +148,15 @@ def _complete_rows(problem: Problem) -> Problem:
     X, y, *rest = (as_floats("", array) for array in arrays)
     vectors = dict(zip(vectors, rest, strict=True))
     return problem._replace(X=X, y=y, vectors=vectors, dropped=dropped if problem.leading else None)
+
+
+def report_block(statuses: Floats) -> None:
+    """Warn of the caveats that leave finite estimates, which would otherwise pass unmarked."""
+    if statuses.max(initial=0) >= codes.NOT_CONVERGED:
+        for status in (codes.NOT_CONVERGED, codes.SEPARATED, codes.NOT_COUNTS):
+            if count := np.count_nonzero(statuses == status):
+                share = f" (in {count} of {len(statuses)} fits; see status)" if len(statuses) > 1 else ""
+                warnings.warn(_CAVEATS[status] + share, RuntimeWarning, stacklevel=3)
 
 
 def report(problem: Problem, status: float, family: str = "") -> None:

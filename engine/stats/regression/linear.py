@@ -2,22 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import leaf_reduction, merged
+from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, one_of, require, row_index
+from mcstudy.stats.arrays import Floats, as_floats, one_of, require, row_index
 from mcstudy.stats.regression import fits
-from mcstudy.stats.regression.core import Workspace, fit_into, standard_errors, workspace_in, workspace_size
+from mcstudy.stats.regression.core import fill_result, workspace_in, workspace_size
+from mcstudy.stats.regression.factored import explained
 from mcstudy.stats.regression.fits import Fit, Prediction
 from mcstudy.stats.regression.inference import critical_value
 from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, report
-from mcstudy.stats.regression.robust import covariance_name, leverages, make_robust
+from mcstudy.stats.regression.robust import ROBUST, covariance_name, leverages, make_robust
+from mcstudy.stats.regression.shared import CLASSICAL, fit_shared, shares_design
 from mcstudy.stats.regression.stacked import fit_stacked
 from mcstudy.stats.regression.stacks import Rows, worth_stacking
-from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
+
+_HC = {name: kind for name, kind in ROBUST.items() if name.startswith("HC")}
+_ONLY_ROW = np.arange(1)
 
 
 def wls(
@@ -39,17 +44,50 @@ def wls(
     "CR0". `missing="drop"` leaves out incomplete rows.
     """
     cov = covariance_name(cov, cluster is not None)
-    problem = read_problem(X, y, missing, weights=weights, cluster=cluster)
-    X, y, w, arrays = problem.X, problem.y, problem.vectors.get("weights", ABSENT), result_arrays(problem)
+    problem = read_problem(X, y, missing, shift=True, weights=weights, cluster=cluster)
+    X, w, arrays, roots = problem.X, problem.vectors.get("weights", ABSENT), result_arrays(problem), None
+    if not problem.leading:
+        _fit_rows(_ONLY_ROW, X, problem.y, w, *arrays, np.empty(workspace_size(X.shape[1], X.shape[2])))
+        has_errors = cov == "classical"
+    else:
+        has_errors = _fit_block(cov, X, problem.y, w, arrays)
+    if not has_errors:
+        coef, se, _, residuals, totals, basis = arrays
+        roots = make_robust(
+            cov,
+            bool(problem.leading),
+            X,
+            w,
+            problem.vectors.get("cluster", ABSENT),
+            residuals,
+            basis,
+            coef,
+            se,
+            totals,
+        )
+    if roots is None and cov != "classical":  # they are found on demand, when the caller may have reused X
+        problem = problem.with_own_design()
+    return WLSFit(*result_fields(problem, cov, *arrays, roots=roots))._unshifted()
+
+
+def _fit_block(cov: str, X: Floats, y: Floats, w: Floats, arrays: tuple[Floats, ...]) -> bool:
+    """Fill `arrays`. Returns whether the standard errors are already those of `cov`."""
     rows, (_, n, p) = len(arrays[0]), X.shape
+    shared, unfinished = shares_design(rows, X, w), []
 
     def work(start: int, stop: int) -> None:
-        left = fit_stacked(start, stop, X, y, w, *arrays) if worth_stacking(n, p) else np.arange(start, stop)
+        if shared:
+            left = fit_shared(start, stop, *_HC.get(cov, (CLASSICAL, False)), X, y, w, *arrays)
+        else:
+            left = (
+                fit_stacked(start, stop, X, y, w, *arrays) if worth_stacking(n, p) else np.arange(start, stop)
+            )
         if len(left):
             _fit_rows(left, X, y, w, *arrays, np.empty(workspace_size(n, p)))
+            unfinished.append(left)
 
-    in_threads(work, rows, 50 + n * p * (0.5 + 0.02 * p))
-    return WLSFit(*result_fields(problem, cov, *arrays))
+    in_threads(work, rows, n * p * 0.1 if shared else 50 + n * p * (0.5 + 0.02 * p))
+    return cov == "classical" or (shared and cov in _HC and not unfinished)
 
 
 def result_arrays(problem: Problem) -> tuple[Floats, ...]:
@@ -66,18 +104,16 @@ def result_arrays(problem: Problem) -> tuple[Floats, ...]:
     )
 
 
-def result_fields(problem: Problem, cov: str, *arrays: Floats) -> tuple[Any, ...]:
+def result_fields(
+    problem: Problem, cov: str, *arrays: Floats, roots: Floats | None = None
+) -> tuple[Any, ...]:
     """The fields of a `WLSFit`, from the filled `result_arrays`. Raises or warns for one data set."""
-    coef, se, fitted, residuals, totals, basis = arrays
-    X, w, shaped, roots = problem.X, problem.vectors.get("weights", ABSENT), problem.shaped, None
-    if cov != "classical":
-        clusters = problem.vectors.get("cluster", ABSENT)
-        roots = shaped(make_robust(cov, X, w, clusters, residuals, basis, coef, se, totals))
+    _, _, fitted, residuals, totals, _ = arrays
     if not problem.leading and totals[0, fits.STATUS]:
         report(problem, totals[0, fits.STATUS])
     problem.blank_dropped(fitted, residuals)
-    weights = None if w is ABSENT else shaped(w)
-    return *map(shaped, arrays), roots, shaped(X), weights, cov, problem.names, problem.coding
+    fields = problem.all_shaped(*arrays, roots, problem.X, problem.vectors.get("weights"), problem.shift)
+    return *fields, cov, problem.names, problem.coding
 
 
 @leaf_reduction
@@ -91,52 +127,17 @@ def _fit_rows(rows: Rows, X: Floats, y: Floats, w: Floats, *arrays: Floats) -> N
         )
 
 
-@merged
-def fill_result(
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    space: Workspace,
-    coef: Floats,
-    se: Floats,
-    fitted: Floats,
-    residuals: Floats,
-    totals: Floats,
-    basis: Floats,
-) -> None:
-    """Fit one data set into the arrays of a `WLSFit`."""
-    status, used, rank, intercept, rss = fit_into(X, y, w, space, coef, residuals)
-    variance = rss / (used - rank) if used > rank else np.nan
-    standard_errors(space.inverse, space.centre, intercept, variance, coef, se)
-    for i in range(len(y)):
-        fitted[i] = y[i] - residuals[i]
-    fits.keep_basis(space.centre, space.centred_coef, space.inverse, status != OK, basis)
-    if intercept >= 0:
-        basis[fits.CENTRED_COEF, intercept] += space.centre[-1]
-    totals[fits.STATUS] = NO_RESIDUAL_DF if status == OK and used == rank else status
-    totals[fits.N], totals[fits.RANK], totals[fits.INTERCEPT] = used, rank, intercept
-    totals[fits.DF], totals[fits.DISPERSION], totals[fits.DEVIANCE] = used - rank, variance, rss
-    totals[fits.EXPLAINED] = explained_ss(space.factor, intercept) if status == OK else np.nan
-    totals[fits.ITERATIONS] = 1
-
-
 @leaf_reduction
 def explained_ss(factor: Floats, intercept: int) -> float:
-    """The fit's sum of squares about its mean, or about 0 without an intercept."""
-    p, along, norm, total = len(factor) - 1, 0.0, 0.0, 0.0
-    for k in range(intercept + 1):
-        along += factor[p, k] * factor[intercept, k]
-        norm += factor[intercept, k] * factor[intercept, k]
-    for k in range(p):
-        part = factor[p, k] - (along / norm * factor[intercept, k] if k <= intercept else 0.0)
-        total += part * part
-    return total
+    return explained(factor[-1], factor, intercept)
 
 
-def _if_shared(array: Floats, axes: int) -> Floats:
-    """One data set's part of `array`, if its leading axes only repeat that; else all of it."""
+def _flat(array: Floats, axes: int) -> Floats:
+    """The reverse of `Problem.shaped`, for an array with `axes` in each data set."""
     leading = array.ndim - axes
-    return array if any(array.strides[:leading]) or not array.size else array[(0,) * leading]
+    if array.size and not any(array.strides[:leading]):
+        return as_floats("", array[(0,) * leading])[None]
+    return as_floats("", array.reshape(-1, *array.shape[-axes:]))
 
 
 def log_weight(w: Floats | None) -> Any:
@@ -230,23 +231,34 @@ class WLSFit(Fit):
 
     def robust(self, cov: str) -> "WLSFit":
         """This classical fit with the covariance "HC0" to "HC3", without fitting again."""
-        one_of("cov", cov, ("HC0", "HC1", "HC2", "HC3"))
+        one_of("cov", cov, _HC)
         if self.cov != "classical":
             raise ValueError(f"robust needs a fit with the classical covariance, not {self.cov}")
-        leading, p = self.coef.shape[:-1], self.coef.shape[-1]
-        w = ABSENT[0] if self._weights is None else _if_shared(self._weights, 1)
-        _, (X, w) = as_block(X=(_if_shared(self._design, 2), 2), w=(w, 1))
-        residuals, basis = (
-            np.require(array, requirements=("C", "W")).reshape(-1, *array.shape[len(leading) :])
-            for array in (self.residuals, self._basis)
-        )
-        coef, totals = self.coef.reshape(-1, p).copy(), self._totals.reshape(-1, fits.TOTALS).copy()
-        se, problem = np.empty_like(coef), Problem(leading, X, ABSENT, {}, None, None, None)
-        roots = make_robust(cov, X, w, ABSENT, residuals, basis, coef, se, totals)
-        if not leading and totals[0, fits.STATUS]:
+        problem, se, totals, roots = self._made_robust(cov, needs_roots=False)
+        if not problem.leading and totals[0, fits.STATUS]:
             report(problem, totals[0, fits.STATUS])
-        shaped = problem.shaped
-        return replace(self, se=shaped(se), _totals=shaped(totals), _sandwich=shaped(roots), cov=cov)
+        changes = dict(
+            zip(("se", "_totals", "_sandwich"), problem.all_shaped(se, totals, roots), strict=True)
+        )
+        return replace(self, cov=cov, **changes)._unshifted()
+
+    def _made_robust(self, cov: str, needs_roots: bool) -> tuple[Problem, Floats, Floats, Floats | None]:
+        X, w = _flat(self._design, 2), ABSENT if self._weights is None else _flat(self._weights, 1)
+        _, n, p = X.shape
+        residuals, basis = self.residuals.reshape(-1, n), self._basis.reshape(-1, fits.INVERSE + p, p)
+        coef, totals = self.coef.reshape(-1, p).copy(), self._totals.reshape(-1, fits.TOTALS).copy()
+        se = np.empty(coef.shape)
+        roots = make_robust(
+            cov, self.coef.ndim > 1, X, w, ABSENT, residuals, basis, coef, se, totals, needs_roots
+        )
+        return Problem(self.coef.shape[:-1], X, ABSENT, {}, None, None, None), se, totals, roots
+
+    @cached_property
+    def _roots(self) -> Floats | None:
+        if self._sandwich is not None or self.cov == "classical":
+            return self._sandwich
+        problem, _, _, roots = self._made_robust(self.cov, needs_roots=True)
+        return problem.shaped(roots)
 
     def predict(self, X: Any = None) -> Floats:
         """The fitted mean at new rows (..., m, p), a new table's rows after a formula, or the fit's own."""

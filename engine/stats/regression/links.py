@@ -16,8 +16,8 @@ Terms = tuple[float, float, float, float, float]
 
 
 @inline
-def _logit(y: float, eta: float) -> Terms:
-    odds = exp(-abs(eta))
+def _logit(y: float, eta: float, odds: float) -> Terms:
+    """Given the odds of the less likely outcome."""
     larger = 1 / (1 + odds)
     mean, rest = (larger, odds * larger) if eta > 0 else (odds * larger, larger)
     loglik = (y - (eta > 0)) * eta + log_positive(larger)
@@ -78,8 +78,10 @@ def evaluate(
     """Fill the means, working weights and working residuals. Returns the log-likelihood's kernel."""
     total = 0.0
     if link == LOGIT:
+        for i in range(len(y)):  # apart, since one long chain of results would leave the processor waiting
+            mean[i] = exp(-abs(eta[i]))
         for i in range(len(y)):
-            mean[i], loglik, weight[i], residual[i] = _weighted(_logit(y[i], eta[i]), w[i], expected)
+            mean[i], loglik, weight[i], residual[i] = _weighted(_logit(y[i], eta[i], mean[i]), w[i], expected)
             total += loglik
     elif link == PROBIT:
         for i in range(len(y)):

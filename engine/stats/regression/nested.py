@@ -86,13 +86,9 @@ def _nesting(reduced: Fit, full: Fit) -> tuple[Any, Any]:
 def _wald(reduced: Fit, full: Fit, df: Any) -> Any:
     """In coordinates where the full design is orthonormal, test the part outside the reduced one's span."""
     w = np.ones(1) if full._weights is None else full._weights
-
-    def orthonormal(fit: Fit) -> Any:
-        return fit._centred(fit._design) @ fit._basis[..., fits.INVERSE :, :].mT
-
-    axes = orthonormal(full)
+    axes = full._orthonormal(full._design)
     project = axes.mT * w[..., None, :]
-    inside = np.linalg.svd(np.nan_to_num(project @ orthonormal(reduced)))[0]
+    inside = np.linalg.svd(np.nan_to_num(project @ reduced._orthonormal(reduced._design)))[0]
     outside = inside.mT * (np.arange(inside.shape[-1]) >= np.asarray(reduced.rank)[..., None])[..., None]
     change = np.where(w > 0, full._working()[0] - reduced._working()[0], 0.0)
     gap = (outside @ (project @ change[..., None]))[..., 0]

@@ -13,16 +13,15 @@ from mcstudy.numeric.jit import leaf_reduction, merged, reduction
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import links
+from mcstudy.stats.regression.centring import find_intercept, guess_centre
 from mcstudy.stats.regression.core import (
     Workspace,
     factor_if_accurate,
-    find_intercept,
     fit_into,
-    guess_centre,
-    standard_errors,
     workspace_in,
     workspace_size,
 )
+from mcstudy.stats.regression.factored import solve_centred, standard_errors
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,
     add_gram,
@@ -49,6 +48,7 @@ from mcstudy.stats.regression.status import (
 # linear predictor, the mean, and the working weights and residuals.
 RESPONSE, PRIOR, OFFSET, ETA, MEAN, WEIGHT, RESIDUAL, SPARE, ROWS = range(9)
 
+MAX_ITERATIONS = 100
 _LAST_STEP = 1e-5  # in η; the error left after a Newton step is about its square
 _NO_GAIN = 1e-9  # in deviance, as a share of one row's weight
 _STALLS = 4  # steps in a row that move η but gain nothing: the estimates are running off to infinity
@@ -99,7 +99,7 @@ def maximum_likelihood(X: Floats, y: Floats, w: Floats, link: int) -> tuple[Floa
     )
     absent = weights[:0]
     estimate = glm_into(
-        read_only(design), read_only(y), weights, absent, absent, link, 100, scratch, rows, coef
+        read_only(design), read_only(y), weights, absent, absent, link, MAX_ITERATIONS, scratch, rows, coef
     )
     standard_errors(scratch.space.inverse, scratch.space.centre, estimate.intercept, 1.0, coef, se)
     return coef, se, estimate
@@ -131,14 +131,15 @@ def glm_into(
     rank = full_rank = stalls = iterations = 0
     done = halved = False
     while not failed(status):
-        if iterations:
-            moved = _predict(panels, beta, space.line, rows)
+        moved, loglik = _sweep(link, iterations > 0, done, scratch, rows)
+        if iterations and not done:
             stalls = stalls + 1 if gain < _NO_GAIN * unit else 0
             done = not (moved or halved)
             if not done and (stalls >= _STALLS or iterations >= max_iterations):
                 status, done = SEPARATED if stalls >= _STALLS else NOT_CONVERGED, True
-        data = (rows[RESPONSE], rows[PRIOR], rows[ETA], rows[MEAN], rows[WEIGHT], rows[RESIDUAL])
-        latest = 2 * (saturated - links.evaluate(link, done, *data))
+            if done and link != links.LOGIT and link != links.LOG:
+                continue  # once more, for the expected information; with a canonical link it is the observed
+        latest = 2 * (saturated - loglik)
         halved = iterations > 0 and not latest < deviance + 1e-10 * (deviance + unit * used)
         if halved and not done:
             for j in range(p):
@@ -146,8 +147,6 @@ def glm_into(
                 beta[j] -= step[j]
             iterations += 1
             continue
-        for i in range(0 if iterations else n):  # the starting values are not of the form X beta
-            rows[RESIDUAL, i] += rows[ETA, i] - rows[OFFSET, i]
         deviance = latest if iterations else np.inf
         failure, rank = _solve(X, intercept, scratch, rows, coef)
         status, full_rank = failure or status, max(rank, full_rank)
@@ -210,18 +209,33 @@ def _transpose(X: Floats, w: Floats, centre: Floats, panels: Floats) -> int:
 
 
 @leaf_reduction
-def _predict(panels: Floats, beta: Floats, line: Floats, rows: Floats) -> int:
-    """Update η, and count the rows where that was more than a last step."""
-    n, p, moved = rows.shape[1], len(beta), 0
+def _sweep(link: int, started: bool, expected: bool, scratch: Scratch, rows: Floats) -> tuple[int, float]:
+    """Update `rows` and the Gram matrix of the next step, panel by panel, so that the design is read once.
+
+    Returns the rows where η moved by more than a last step, and the log-likelihood's kernel.
+    """
+    space, panels, _, beta, _ = scratch
+    n, p, line, weights, moved, loglik = rows.shape[1], len(beta), space.line, space.weights, 0, 0.0
+    clear(space.factor)
     for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
-        start, count = k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS)
-        eta, offset, prior = rows[ETA, start:], rows[OFFSET, start:], rows[PRIOR, start:]
-        combine(panels[k * (p + 1) :], p, count, beta, line)
+        start, count, panel = k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), panels[k * (p + 1) :]
+        y, prior, offset = rows[RESPONSE, start : start + count], rows[PRIOR, start:], rows[OFFSET, start:]
+        eta, weight, residual = rows[ETA, start:], rows[WEIGHT, start:], rows[RESIDUAL, start:]
+        if started:
+            combine(panel, p, count, beta, line)
+            for i in range(count):
+                value = line[i] + offset[i]
+                moved += (prior[i] > 0) & (not abs(value - eta[i]) < _LAST_STEP * (1 + abs(value) / 32))
+                eta[i] = value
+        loglik += links.evaluate(link, expected, y, prior, eta, rows[MEAN, start:], weight, residual)
+        for i in range(0 if started else count):  # the starting values are not of the form X beta
+            residual[i] += eta[i] - offset[i]
+        store(weights, (padded(count) - LANES,), splat(0.0))
+        store(panel, (p, padded(count) - LANES), splat(0.0))
         for i in range(count):
-            value = line[i] + offset[i]
-            moved += (prior[i] > 0) & (not abs(value - eta[i]) < _LAST_STEP * (1 + abs(value) / 32))
-            eta[i] = value
-    return moved
+            weights[i], panel[p, i] = weight[i], residual[i]
+        add_gram(panel, p + 1, padded(count), weights, space.factor)
+    return moved, loglik
 
 
 @merged
@@ -230,25 +244,11 @@ def _solve(X: Floats, intercept: int, scratch: Scratch, rows: Floats, coef: Floa
 
     `coef` is used as spare memory.
     """
-    n, p = X.shape
-    space, panels, centre, _, step = scratch
-    factor, weights = space.factor, space.weights
+    (space, _, centre, _, step), p = scratch, len(coef)
     for j in range(p + 1):
         space.centre[j] = centre[j] if j < p else 0.0
-    clear(factor)
-    for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
-        start, count, panel = k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), panels[k * (p + 1) :]
-        weight, residual = rows[WEIGHT, start:], rows[RESIDUAL, start:]
-        store(weights, (padded(count) - LANES,), splat(0.0))
-        store(panel, (p, padded(count) - LANES), splat(0.0))
-        for i in range(count):
-            weights[i], panel[p, i] = weight[i], residual[i]
-        add_gram(panel, p + 1, padded(count), weights, factor)
-    if factor_if_accurate(factor, intercept, centre, space.inverse):
-        for j in range(p):
-            step[j] = 0.0
-            for k in range(p):
-                step[j] += factor[p, k] * space.inverse[k, j]
+    if factor_if_accurate(space.factor, intercept, centre, space.inverse):
+        solve_centred(space.factor[p], space.inverse, step)
         return OK, p
     solution = fit_into(X, read_only(rows[RESIDUAL]), read_only(rows[WEIGHT]), space, coef, rows[SPARE])
     for j in range(p):

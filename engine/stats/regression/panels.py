@@ -1,6 +1,7 @@
 """Passes over a *panel*: some rows of a design, transposed so that every loop runs along the rows.
 
 A panel's rows are padded with zeros to a multiple of eight, so that no pass needs a scalar remainder.
+Where a pass takes `Elements`, a stack makes each of those eight places a data set of its own.
 """
 
 from typing import Any
@@ -12,12 +13,14 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, register_jitable
 
-from mcstudy.numeric.jit import leaf_inline, leaf_reduction
-from mcstudy.numeric.lanes import LANES, load, splat, store, total
+from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
+from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.elements import Elements, as_element, zero
 
 # Fits the cache beside its neighbours; a power of two would put all columns in the same cache sets.
 PANEL_ROWS = 1032
+_STREAMED_ROWS, _NARROW, _CACHED_VALUES = 64, 8, 2**21
 
 # Wraps a constant: numba would compile a callee again for a literal argument.
 plain_int: Any = np.intp
@@ -36,6 +39,12 @@ def read_only(_: Any, array: Any) -> Any:
 @register_jitable
 def padded(count: int) -> int:
     return (count + LANES - 1) & -LANES
+
+
+@leaf_inline
+def panel_rows(n: int, p: int) -> int:
+    """A long, narrow design waits on memory. Short panels let the next one arrive during the sums."""
+    return _STREAMED_ROWS if p <= _NARROW and n * (p + 2) > _CACHED_VALUES else PANEL_ROWS
 
 
 @leaf_inline
@@ -89,8 +98,8 @@ def load_panel(X: Floats, start: int, count: int, centre: Floats, panel: Floats)
     n, p = X.shape
     spare_rows = 3 if p == 1 else p % 4 > 0  # that the last block of columns reads into
     whole = max(min(count, n - start - spare_rows), 0) & -LANES
-    for j in range(0, p, 4):
-        for i in range(0, whole, LANES):
+    for i in range(0, whole, LANES):  # X in the order of memory, which the processor fetches ahead
+        for j in range(0, p, 4):
             _transpose_block(X, start + i, j, centre, panel, i)
     rest = X[start + whole :]
     for j in range(p if whole < count else 0):
@@ -101,47 +110,70 @@ def load_panel(X: Floats, start: int, count: int, centre: Floats, panel: Floats)
 
 
 @leaf_reduction
-def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Floats) -> None:
+def load_rows(
+    X: Floats, y: Floats, w: Floats, start: int, count: int, centre: Floats, panel: Floats, weights: Floats
+) -> int:
+    """Fill a panel of [X y] and its weights. Returns how many are positive; below 0 if one is bad."""
+    p, response, given = X.shape[1], y[start:], w[start:]
+    load_panel(X, start, count, centre, panel)
+    store(panel, (p, padded(count) - LANES), splat(0.0))
+    store(weights, (padded(count) - LANES,), splat(0.0))
+    shift, used = centre[p], 0
+    for i in range(count):
+        weight = given[i] if len(w) else 1.0
+        panel[p, i], weights[i] = response[i] - shift, weight
+        used += (weight > 0) - (0 if weight >= 0 else count)
+    return used
+
+
+@leaf
+def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Elements) -> None:
     """Add Σ weights[i] panel[j, i] panel[k, i], over i below `count`, to gram[j, k] for k ≤ j < `size`.
 
-    Four columns meet four at a time, with all sums in registers. At the edge, the last one is repeated.
+    Four columns meet four at a time, with all sums in registers.
     """
-    last, whole, zero = size - 1, count & -LANES, splat(0.0)
+    whole, none = count & -LANES, splat(0.0)
     for j in range(0, size, 4):
-        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
         for k in range(0, j, 4):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = zero
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = none
             for i in range(0, whole, LANES):
-                w = load(weights, (i,))
-                a, b = w * load(panel, (j, i)), w * load(panel, (j1, i))
-                c, d = w * load(panel, (j2, i)), w * load(panel, (j3, i))
-                x0, x1 = load(panel, (k, i)), load(panel, (k + 1, i))
-                x2, x3 = load(panel, (k + 2, i)), load(panel, (k + 3, i))
+                w, x0, x1 = load(weights, (i,)), load(panel, (k, i)), load(panel, (k + 1, i))
+                x2, x3, a = load(panel, (k + 2, i)), load(panel, (k + 3, i)), w * load(panel, (j, i))
                 a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
-                b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
-                c0, c1, c2, c3 = c0 + c * x0, c1 + c * x1, c2 + c * x2, c3 + c * x3
-                d0, d1, d2, d3 = d0 + d * x0, d1 + d * x1, d2 + d * x2, d3 + d * x3
+                if j + 1 < size:
+                    b = w * load(panel, (j + 1, i))
+                    b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
+                if j + 2 < size:
+                    c = w * load(panel, (j + 2, i))
+                    c0, c1, c2, c3 = c0 + c * x0, c1 + c * x1, c2 + c * x2, c3 + c * x3
+                if j + 3 < size:
+                    d = w * load(panel, (j + 3, i))
+                    d0, d1, d2, d3 = d0 + d * x0, d1 + d * x1, d2 + d * x2, d3 + d * x3
             _add_totals(gram, j, k, size, (a0, a1, a2, a3))
             _add_totals(gram, j + 1, k, size, (b0, b1, b2, b3))
             _add_totals(gram, j + 2, k, size, (c0, c1, c2, c3))
             _add_totals(gram, j + 3, k, size, (d0, d1, d2, d3))
-        a0 = b0 = b1 = c0 = c1 = c2 = d0 = d1 = d2 = d3 = zero
+        a0 = b0 = b1 = c0 = c1 = c2 = d0 = d1 = d2 = d3 = none
         for i in range(0, whole, LANES):
-            w, x0, x1 = load(weights, (i,)), load(panel, (j, i)), load(panel, (j1, i))
-            x2, x3 = load(panel, (j2, i)), load(panel, (j3, i))
-            a, b, c, d = w * x0, w * x1, w * x2, w * x3
-            a0, b0, b1, c0, c1, c2 = (
-                a0 + a * x0,
-                b0 + b * x0,
-                b1 + b * x1,
-                c0 + c * x0,
-                c1 + c * x1,
-                c2 + c * x2,
-            )
-            d0, d1, d2, d3 = d0 + d * x0, d1 + d * x1, d2 + d * x2, d3 + d * x3
-        _add_totals(gram, j, j, size, (a0, zero, zero, zero))
-        _add_totals(gram, j + 1, j, size, (b0, b1, zero, zero))
-        _add_totals(gram, j + 2, j, size, (c0, c1, c2, zero))
+            w, x0 = load(weights, (i,)), load(panel, (j, i))
+            a0 += w * x0 * x0
+            if j + 1 < size:
+                x1 = load(panel, (j + 1, i))
+                b0, b1 = b0 + w * x1 * x0, b1 + w * x1 * x1
+                if j + 2 < size:
+                    x2 = load(panel, (j + 2, i))
+                    c0, c1, c2 = c0 + w * x2 * x0, c1 + w * x2 * x1, c2 + w * x2 * x2
+                    if j + 3 < size:
+                        x3 = load(panel, (j + 3, i))
+                        d0, d1, d2, d3 = (
+                            d0 + w * x3 * x0,
+                            d1 + w * x3 * x1,
+                            d2 + w * x3 * x2,
+                            d3 + w * x3 * x3,
+                        )
+        _add_totals(gram, j, j, size, (a0, none, none, none))
+        _add_totals(gram, j + 1, j, size, (b0, b1, none, none))
+        _add_totals(gram, j + 2, j, size, (c0, c1, c2, none))
         _add_totals(gram, j + 3, j, size, (d0, d1, d2, d3))
     for i in range(whole, count):
         for j in range(size):
@@ -150,19 +182,26 @@ def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Floats
 
 
 @leaf_inline
-def _add_totals(gram: Floats, j: int, k: int, size: int, sums: Any) -> None:
+def _add_totals(gram: Elements, j: int, k: int, size: int, sums: Any) -> None:
     if j < size:
         line, first = np.uintp(j), np.uintp(k)  # unsigned indices need no test for wrapping around
         for step in range(4):
             if k + step <= j:
-                gram[line, first + np.uintp(step)] += total(sums[step])
+                gram[line, first + np.uintp(step)] += as_element(sums[step], gram)
 
 
 @leaf_reduction
-def combine(panel: Floats, size: int, count: int, multiples: Floats, out: Floats) -> None:
+def combine(panel: Floats, size: int, count: int, multiples: Elements, out: Floats) -> None:
     """Set out[i] = Σ multiples[j] panel[j, i] over j below `size`, padding included."""
-    whole = padded(count) & (-4 * LANES)
-    for i in range(0, whole, 4 * LANES):
+    combine_between(panel, size, plain_int(0), padded(count), multiples, out)
+
+
+@leaf_inline
+def combine_between(
+    panel: Floats, size: int, start: int, stop: int, multiples: Elements, out: Floats
+) -> None:
+    whole = start + ((stop - start) & (-4 * LANES))
+    for i in range(start, whole, 4 * LANES):
         a = b = c = d = splat(0.0)
         for j in range(size):
             m = multiples[j]
@@ -172,7 +211,7 @@ def combine(panel: Floats, size: int, count: int, multiples: Floats, out: Floats
         store(out, (i + LANES,), b)
         store(out, (i + 2 * LANES,), c)
         store(out, (i + 3 * LANES,), d)
-    for i in range(whole, count, LANES):
+    for i in range(whole, stop, LANES):
         a = splat(0.0)
         for j in range(size):
             a += multiples[j] * load(panel, (j, i))
@@ -180,9 +219,9 @@ def combine(panel: Floats, size: int, count: int, multiples: Floats, out: Floats
 
 
 @leaf_reduction
-def clear(matrix: Floats) -> None:
+def clear(matrix: Elements) -> None:
     for i in range(matrix.size):
-        matrix.flat[i] = 0.0
+        matrix.flat[i] = zero(matrix)
 
 
 @leaf_reduction

@@ -7,18 +7,20 @@ import numpy as np
 
 from mcstudy.numeric.jit import kernel, leaf, leaf_reduction
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_block, one_of, row, row_index
-from mcstudy.stats.regression.core import standard_errors, workspace, workspace_in, workspace_size
+from mcstudy.stats.arrays import Floats, as_block, as_floats, one_of, row, row_index
+from mcstudy.stats.regression.core import workspace, workspace_in, workspace_size
+from mcstudy.stats.regression.factored import standard_errors
 from mcstudy.stats.regression.fits import CENTRE, DF, INTERCEPT, INVERSE, RANK, STATUS, N
 from mcstudy.stats.regression.inputs import ABSENT
 from mcstudy.stats.regression.panels import clear, dot
 from mcstudy.stats.regression.sandwich import cluster_meat, leverage_into, row_meat, sandwich_root
-from mcstudy.stats.regression.stacked_sandwich import robust_stacked
+from mcstudy.stats.regression.shared import robust_shared, shares_design
+from mcstudy.stats.regression.stacked import robust_stacked
 from mcstudy.stats.regression.stacks import Rows, worth_stacking
 from mcstudy.stats.regression.status import BAD_VALUES, FULL_LEVERAGE, NO_RESIDUAL_DF, OK, failed
 
 # The power of 1 - leverage that divides squared residuals, and whether a small-sample factor follows.
-_ROBUST = {
+ROBUST = {
     "HC0": (0, False),
     "HC1": (0, True),
     "HC2": (1, False),
@@ -31,13 +33,14 @@ _ROBUST = {
 def covariance_name(cov: str | None, clustered: bool) -> str:
     if cov is None:
         return "CR1" if clustered else "classical"
-    if (one_of("cov", cov, ("classical", *_ROBUST))[:2] == "CR") != clustered:
+    if (one_of("cov", cov, ("classical", *ROBUST))[:2] == "CR") != clustered:
         raise ValueError(f"cov={cov!r} {'cannot use' if clustered else 'needs'} cluster; CR0 and CR1 use it")
     return cov
 
 
 def make_robust(
     cov: str,
+    in_block: bool,
     X: Floats,
     w: Floats,
     clusters: Floats,
@@ -46,26 +49,34 @@ def make_robust(
     coef: Floats,
     se: Floats,
     totals: Floats,
-) -> Floats:
-    """Overwrite `se`, and the status and df in `totals`. Returns the covariances' roots."""
-    (rows, n), p = residuals.shape, coef.shape[1]
-    roots = np.empty((rows, p, p))
-    arguments, labels = (
-        (*_ROBUST[cov], X, w, clusters, residuals, basis, coef, se, totals, roots),
-        clusters.shape[1],
+    needs_roots: bool = False,
+) -> Floats | None:
+    """Overwrite `se`, and the status and df in `totals`. Returns the covariances' roots.
+
+    Fits of one design get their standard errors far sooner than the roots, which are then None unless
+    `needs_roots`.
+    """
+    (rows, n), p, labels = residuals.shape, coef.shape[1], clusters.shape[1]
+    kind, fitted, roots = (
+        ROBUST[cov],
+        (as_floats("", residuals), as_floats("", basis)),
+        np.empty((rows, p, p)),
     )
+    shared = in_block and not (labels or needs_roots) and shares_design(rows, X, w)
 
     def work(start: int, stop: int) -> None:
-        if worth_stacking(n, p) and not labels:
-            left = robust_stacked(start, stop, *_ROBUST[cov], X, w, residuals, basis, totals, se, roots)
+        if shared:
+            left = robust_shared(start, stop, *kind, X, w, *fitted, totals, se)
+        elif in_block and worth_stacking(n, p) and not labels:
+            left = robust_stacked(start, stop, *kind, X, w, *fitted, totals, se, roots)
         else:
             left = np.arange(start, stop)
         if len(left):
             spare = (np.empty(workspace_size(n, p)), np.empty((labels + 1, p)), np.empty(labels + 1))
-            _robust_rows(left, *arguments, *spare)
+            _robust_rows(left, *kind, X, w, clusters, *fitted, coef, se, totals, roots, *spare)
 
-    in_threads(work, rows, 50 + n * p * (0.5 + 0.03 * p))
-    return roots
+    in_threads(work, rows, n * p * 0.05 if shared else 50 + n * p * (0.5 + 0.03 * p))
+    return None if shared else roots
 
 
 @leaf_reduction

@@ -5,13 +5,12 @@ A column that depends on earlier ones is *aliased*: L has zeros on and below its
 and solutions have 0 in its place.
 """
 
-import math
-
 import numpy as np
 
-from mcstudy.numeric.jit import leaf
+from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.elements import Element, Elements, if_above, sqrt, zero
 
 # A Gram matrix holds squares, so rounding hides any part of a column below about 1e-7 of its norm.
 GRAM_TOLERANCE = 1e-13
@@ -26,15 +25,22 @@ def cholesky(gram: Floats, size: int, tolerance: float) -> int:
 
     A column is aliased if earlier ones leave no more than `tolerance` of its squared norm.
     """
+    factor_in_place(gram, size, tolerance)
     rank = 0
+    for j in range(size):
+        rank += gram[j, j] > 0
+    return rank
+
+
+@leaf
+def factor_in_place(gram: Elements, size: int, tolerance: float) -> None:
+    """`cholesky` without the rank, for floats or a stack."""
     for j in range(size):
         pivot = gram[j, j]
         for k in range(j):
             pivot -= gram[j, k] * gram[j, k]
-        kept = pivot > tolerance * gram[j, j]
-        rank += kept
-        gram[j, j] = math.sqrt(pivot) if kept else 0.0
-        scale = 1.0 / gram[j, j] if kept else 0.0
+        gram[j, j] = if_above(pivot, tolerance * gram[j, j], sqrt(pivot), 0.0)
+        scale = _reciprocal(gram[j, j])
         below = size - 1 - j
         for block in range(below // 4):  # four rows share the loads of row j
             i = np.uintp(j + 1 + 4 * block)
@@ -49,7 +55,11 @@ def cholesky(gram: Floats, size: int, tolerance: float) -> int:
             for k in range(j):
                 value -= gram[row, k] * gram[j, k]
             gram[row, j] = value * scale
-    return rank
+
+
+@leaf_inline
+def _reciprocal(diagonal: Element) -> Element:
+    return if_above(diagonal * diagonal, 0.0, 1.0 / diagonal, 0.0)
 
 
 @leaf
@@ -83,15 +93,24 @@ def cholesky_solve(factor: Floats, size: int, vector: Floats) -> None:
 def invert_lower(factor: Floats, size: int, inverse: Floats) -> None:
     """Fill the C-ordered `inverse` with M = L⁻¹, zeros above the diagonal included. Then gram⁻¹ = M'M."""
     whole = size & -LANES
-    for i in range(size):
-        scale = 1.0 / factor[i, i] if factor[i, i] else 0.0
+    for i in range(size if whole else 0):
+        scale = _reciprocal(factor[i, i])
         for j in range(0, whole, LANES):
             sums = splat(0.0)
             for k in range(np.uintp(j), np.uintp(i)):
                 sums -= factor[i, k] * load(inverse, (k, j))
             store(inverse, (i, j), sums * scale)
-        for j in range(np.uintp(whole), np.uintp(size)):
-            value = 0.0
+        inverse[i, i] = scale
+    invert_columns(factor, whole, size, inverse)
+
+
+@leaf
+def invert_columns(factor: Elements, first: int, size: int, inverse: Elements) -> None:
+    """The columns of M from `first` on, one at a time, for floats or a stack."""
+    for i in range(size):
+        scale = _reciprocal(factor[i, i])
+        for j in range(np.uintp(first), np.uintp(size)):
+            value = zero(inverse)
             for k in range(j, np.uintp(i)):
                 value -= factor[i, k] * inverse[k, j]
             inverse[i, j] = value * scale

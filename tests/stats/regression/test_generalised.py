@@ -1,10 +1,12 @@
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_matches, cases, table
 from scipy import optimize, special
 
+import mcstudy
 from mcstudy.stats import glm
 from mcstudy.stats.regression import status
 from mcstudy.stats.regression.links import PROBIT
@@ -120,7 +122,8 @@ def test_separation_is_flagged_exactly_when_the_classes_do_not_overlap(link):
     (low0, high0), (low1, high1) = (
         (x.min(1, where=k, initial=9), x.max(1, where=k, initial=-9)) for k in (~y, y)
     )
-    fit = glm(np.stack([np.ones_like(x), x], -1), y, link=link)
+    with pytest.warns(RuntimeWarning, match="separated"):
+        fit = glm(np.stack([np.ones_like(x), x], -1), y, link=link)
     assert_array_equal(fit.status, np.where((high0 <= low1) | (high1 <= low0), status.SEPARATED, 0))
     assert np.isfinite([fit.coef, fit.se]).all()
 
@@ -149,14 +152,43 @@ def test_caveats_warn():
 def test_a_block_equals_its_rows_and_a_bad_row_fails_alone():
     X, y = data("logit", 60, leading=(6,))
     X[1, 3, 1], y[2, 0], y[3], y[4, 9] = np.nan, 2, X[3, :, 1] > 0, np.nan
-    block = glm(X, y, "quasibinomial", cov="HC0")
+    with pytest.warns(RuntimeWarning, match=r"separated.*in 1 of 6 fits"):
+        block = glm(X, y, "quasibinomial", cov="HC0")
     assert_array_equal(block.status, [0, 1, 1, status.SEPARATED, 1, 0])
     for field in ("coef", "se", "fitted", "deviance", "null_deviance", "p_value", "dispersion", "leverage"):
         assert np.isnan(getattr(block, field)[[1, 2, 4]]).all()
-        assert_array_equal(
-            getattr(block, field)[5], getattr(glm(X[5], y[5], "quasibinomial", cov="HC0"), field)
-        )
-    assert_allclose(glm(X, y, missing="drop").se[4], glm(np.delete(X[4], 9, 0), np.delete(y[4], 9)).se)
+        alone = glm(X[5], y[5], "quasibinomial", cov="HC0")
+        assert_allclose(getattr(block, field)[5], getattr(alone, field), rtol=1e-14)
+    dropped = glm(X[4:], y[4:], missing="drop")
+    assert_allclose(dropped.se[0], glm(np.delete(X[4], 9, 0), np.delete(y[4], 9)).se)
+    assert glm(X[:3], y[:3]).status.any()  # bad values show as NaN, with no warning
+
+
+def test_a_vectorized_study_marks_the_rows_that_a_plain_one_does(tmp_path):
+    study = mcstudy.Study()
+
+    @study.generate(vectorized=True)
+    def draw(rng):
+        x = rng.standard_normal(10)
+        return {"x": x, "y": rng.random(10) < special.expit(2 * x)}
+
+    def slope(data):
+        return glm(np.stack([np.ones_like(data["x"]), data["x"]], -1), data["y"]).coef[..., 1]
+
+    @study.method
+    def plain(data):
+        return slope(data)
+
+    @study.method(vectorized=True)
+    def together(data):
+        return slope(data)
+
+    mcstudy.run(study, replications=40, jobs=1, out=tmp_path)
+    marks = pd.read_parquet(tmp_path / "replications").pivot(
+        index="replication", columns="method", values="warning"
+    )
+    assert 0 < marks.plain.str.contains("separated").sum() < 40
+    assert marks.together.equals(marks.plain)
 
 
 def test_the_kernel_serves_compiled_code():

@@ -183,7 +183,6 @@ def test_a_block_equals_its_rows_and_a_bad_row_fails_alone(cov):
             assert all(np.isnan(getattr(block, field)[index]).all() for field in fields)
         else:
             single = wls(X[index], y[index], w[index], cov)
-            assert_array_equal([block.coef[index], block.se[index]], [single.coef, single.se])
             for field in fields:
                 assert_allclose(getattr(block, field)[index], getattr(single, field), rtol=1e-12)
 

@@ -33,20 +33,67 @@ def test_each_data_set_has_its_own_intercept_or_none(n, p, cov):
         assert_allclose(fit.r2[r], 1 - fit.rss[r] / (w[r] @ (y[r] - level) ** 2), atol=1e-12)
 
 
-@pytest.mark.parametrize("cov", ["HC0", "HC2"])
-def test_a_shared_design_and_a_later_covariance_change_no_digit(cov):
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("cov", ["classical", "HC3"])
+def test_a_fit_does_not_depend_on_its_neighbours(cov, shared):
     rng = np.random.default_rng(0)
-    X, y = np.c_[np.ones(30), rng.normal(size=(30, 2))], rng.normal(size=(7, 7, 30))
-    y[0, 0, 4], y[1, 2] = np.nan, 5.0
-    classical = wls(X, y)
-    block, later = wls(X, y, cov=cov), classical.robust(cov)
-    for field in ("coef", "se", "vcov", "status", "cov"):
-        assert_array_equal(getattr(later, field), getattr(block, field))
-    assert_array_equal(classical.se, wls(X, y).se)
-    for index in list(np.ndindex(7, 7))[1:]:
-        assert_array_equal(block.se[index], wls(X, y[index]).robust(cov).se)
+    X, y = rng.normal(size=(30, 3) if shared else (21, 30, 3)), rng.normal(size=(21, 30))
+    X[..., 1], y[0, 4] = 1, np.nan
+    whole = wls(X, y, cov=cov)
+    for rows in (slice(3, 14), slice(5, 6)):
+        part = wls(X if shared else X[rows], y[rows], cov=cov)
+        for field in ("coef", "se", "residuals", "vcov"):
+            assert_array_equal(getattr(part, field), getattr(whole, field)[rows])
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1", "HC3"])
+@pytest.mark.parametrize("intercept", [None, 0, -1])
+@pytest.mark.parametrize(("n", "p"), [(7, 2), (8, 1), (9, 2), (30, 3), (64, 9), (1101, 14)])
+def test_a_shared_design_gives_each_response_its_own_fit(n, p, intercept, cov):
+    rng = np.random.default_rng(n)
+    X, y, w = rng.normal(1, size=(n, p)), rng.normal(3, size=(11, n)), rng.uniform(1, 2, n)
+    if intercept is not None:
+        X[:, intercept] = 1
+    for fit in [wls(X, y, w, cov)] + ([] if cov == "classical" else [wls(X, y, w).robust(cov)]):
+        for r in range(11):
+            coef, se, residuals = direct(X, y[r], w, cov)
+            assert_allclose([fit.coef[r], fit.se[r]], [coef, se], rtol=1e-9)
+            assert_allclose([fit.residuals[r], fit.fitted[r]], [residuals, X @ coef], atol=1e-11)
+            level = 0 if intercept is None else np.average(y[r], weights=w)
+            assert_allclose(fit.r2[r], 1 - w @ residuals**2 / (w @ (y[r] - level) ** 2), atol=1e-12)
+        assert_allclose(np.diagonal(fit.vcov, 0, 1, 2), fit.se**2, rtol=1e-10)
+        assert_allclose(fit.predict(X), fit.fitted, atol=1e-11)
+
+
+@pytest.mark.parametrize("cov", ["HC0", "HC2"])
+@pytest.mark.parametrize("last", ["plain", "aliased", "leverage 1"])
+def test_awkward_responses_and_shared_designs_equal_single_fits(cov, last):
+    rng = np.random.default_rng(0)
+    x, y, w = 1e9 + rng.normal(size=30), rng.normal(size=(3, 7, 30)), np.arange(30) % 5
+    column = {"plain": rng.normal(size=30), "aliased": 2 * x, "leverage 1": np.arange(30) == 1}[last]
+    X = np.c_[np.ones(30), x, column]
+    y[0, 0, 4], y[1, 2], y[1, 3, 0], y[2, 1] = np.nan, 0.0, 1e30, y[2, 1] + 1e9
+    classical = wls(X, y, w)
+    block, later = wls(X, y, w, cov), classical.robust(cov)
+    assert later.cov == cov
+    for field in ("coef", "se", "vcov", "status"):
+        assert_allclose(getattr(later, field), getattr(block, field), rtol=1e-11 * (last == "leverage 1"))
+    assert_array_equal(classical.se, wls(X, y, w).se)
+    assert block.status[0, 0] == 1 and np.isnan(block.se[0, 0]).all()
+    for index in list(np.ndindex(3, 7))[1:]:
+        single = wls(X[None].copy(), y[index], w, cov)
+        for field in ("coef", "se", "rss", "status"):
+            assert_allclose(getattr(block, field)[index], getattr(single, field)[0], rtol=1e-11)
     with pytest.raises(ValueError, match="needs a fit with the classical covariance"):
         later.robust("HC1")
+
+
+def test_the_covariance_of_a_shared_design_outlives_its_array():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 2))
+    fit = wls(X, rng.normal(size=(9, 20)), cov="HC3")
+    X[:] = 0
+    assert_allclose(np.diagonal(fit.vcov, 0, 1, 2), fit.se**2)
 
 
 def test_predict_without_rows_gives_the_fitted_values():

@@ -1,0 +1,68 @@
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mcstudy.stats import glm, nested_test, wls
+from mcstudy.stats.regression.formulas import design_from
+
+RNG, N = np.random.default_rng(0), 60
+# On a grid, so that adding 10⁹ and multiplying two columns round nothing.
+EARLY = pd.DataFrame(np.round(RNG.normal(size=(N, 4)) * 256) / 256, columns=list("txuy"))
+EARLY = EARLY.assign(g=list("abc") * 20, h=np.arange(N) // 30, k=EARLY.y > 0)
+LATE = EARLY.assign(t=EARLY.t + 1e9, u=EARLY.u + 4e4)
+
+
+def exact(X, y):
+    """Coefficients and classical standard errors in 80 digits."""
+    with mpmath.workdps(80):
+        X, y = mpmath.matrix(X), mpmath.matrix(y)
+        bread = (X.T * X) ** -1
+        coef = bread * X.T * y
+        variance = mpmath.norm(y - X * coef) ** 2 / (X.rows - X.cols)
+        return np.array([[coef[j], mpmath.sqrt(bread[j, j] * variance)] for j in range(X.cols)], float).T
+
+
+@pytest.mark.parametrize(
+    "right",
+    ["t * g", "t * x", "g / t", "0 + g + t", "0 + t + g", "t * g * h", "t * C(g, contr.sum)", "t * g + u"],
+)
+def test_timestamps_in_products_lose_no_digits(right):
+    fit = wls(f"y ~ {right}", LATE)
+    X, y, _, _ = design_from(f"y ~ {right}", LATE, {}, False)
+    assert_allclose([fit.coef, fit.se], exact(X, y), rtol=1e-11)
+    assert_allclose(np.diag(fit.vcov), fit.se**2, rtol=1e-11)
+    assert_allclose(fit.wald(fit.names[-2]).statistic, fit.statistic[-2] ** 2, rtol=1e-11)
+    assert_allclose(fit.predict(X), fit.fitted, atol=1e-6)
+    assert_allclose(fit.fisher_information[:-1, :-1], X.T @ X * N / fit.rss, rtol=1e-9, atol=1e-3)
+
+
+@pytest.mark.parametrize(("model", "response"), [(wls, "y"), (glm, "k")])
+@pytest.mark.parametrize("right", ["t * g", "t * u"])
+def test_the_origin_changes_no_prediction_or_test(model, response, right):
+    early, late = (
+        [model(f"{response} ~ {terms}", frame, cov="HC3") for terms in (right.replace("*", "+"), right)]
+        for frame in (EARLY, LATE)
+    )
+    assert_allclose(late[1].predict_interval(LATE[:7]), early[1].predict_interval(EARLY[:7]), rtol=1e-9)
+    assert_allclose(late[1].statistic[-1], early[1].statistic[-1], rtol=1e-9)
+    assert_allclose(nested_test(*late).statistic, nested_test(*early).statistic, rtol=1e-8)
+
+
+def test_a_block_and_a_later_covariance():
+    t = LATE.t.to_numpy() + np.arange(3)[:, None]
+    t[1, 5] = np.nan
+    block = wls("y ~ t * g", {"t": t, "g": LATE.g, "y": LATE.y}).robust("HC2")
+    single = wls("y ~ t * g", LATE.assign(t=t[2]), cov="HC2")
+    assert_array_equal(block.status, [0, 1, 0])
+    assert_allclose([block.coef[2], block.se[2]], [single.coef, single.se], rtol=1e-10)
+
+
+@pytest.mark.parametrize("right", ["u + u:g", "0 + u", "u:x + u * g", "C(h) + u * h"])
+def test_the_model_stays_the_one_that_was_written(right):
+    fit = wls(f"y ~ {right}", LATE)
+    X, y, _, _ = design_from(f"y ~ {right}", LATE, {}, False)
+    kept = ~np.isnan(fit.coef)
+    assert kept.sum() == np.linalg.matrix_rank(X)
+    assert_allclose([fit.coef[kept], fit.se[kept]], exact(X[:, kept], y), rtol=1e-8)
