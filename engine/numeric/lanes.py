@@ -16,7 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_jitable, 
 from numpy.typing import NDArray
 
 LANES = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_VECTOR, _INT = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
 
 
 class _LanesType(types.Type):
@@ -34,13 +34,13 @@ _lanes = _LanesType()
 
 
 def _pick(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), LANES), order))
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), order))
 
 
 def _vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     def spread(number: Any, kind: Any) -> Any:
         double = context.cast(builder, number, kind, types.float64)
-        return _pick(builder, builder.insert_element(_VECTOR(None), double, ir.IntType(32)(0)), [0] * LANES)
+        return _pick(builder, builder.insert_element(_VECTOR(None), double, _INT(0)), [0] * LANES)
 
     return [
         arg if kind == _lanes else spread(arg, kind) for arg, kind in zip(args, signature.args, strict=True)
@@ -72,6 +72,29 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_first(_: Any, array: Any, start: Any, count: Any) -> Any:
+    """As `load` from a flat array of floats or booleans, but lanes from `count` on are 0 and are not read."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, index, wanted = args
+        kind = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        numbers = ir.VectorType(wanted.type, LANES)
+        limit = _pick(builder, builder.insert_element(numbers(None), wanted, _INT(0)), [0] * LANES)
+        place = builder.gep(context.make_array(array)(context, builder, values).data, [index])
+        mask = builder.icmp_signed("<", numbers(list(range(LANES))), limit)
+        operands = [builder.bitcast(place, kind.as_pointer()), _INT(1), mask, kind(None)]
+        name = f"llvm.masked.load.v{LANES}{kind.element.intrinsic_name}.p0"
+        function = ir.FunctionType(kind, [operand.type for operand in operands])
+        loaded = builder.call(cgutils.get_or_insert_function(builder.module, function, name), operands)
+        if kind == _VECTOR:
+            return loaded
+        return builder.select(builder.icmp_unsigned("!=", loaded, kind(None)), _VECTOR(1.0), _VECTOR(0.0))
+
+    flat = array.ndim == 1 and array.layout == "C" and array.dtype in (types.float64, types.boolean)
+    return (_lanes(array, types.intp, types.intp), emit) if flat else None
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """The reverse of `load`."""
 
@@ -95,7 +118,7 @@ def total(_: Any, value: Any) -> Any:
         vector = args[0]
         for distance in (4, 2, 1):
             vector = builder.fadd(vector, _pick(builder, vector, [i ^ distance for i in range(LANES)]))
-        return builder.extract_element(vector, ir.IntType(32)(0))
+        return builder.extract_element(vector, _INT(0))
 
     return types.float64(_lanes), emit
 
@@ -129,7 +152,7 @@ def transpose(_: Any, rows: Any) -> Any:
     """A tuple of eight values, with lane j of value i moved to lane i of value j."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vectors, mask = cgutils.unpack_tuple(builder, args[0]), ir.VectorType(ir.IntType(32), LANES)
+        vectors, mask = cgutils.unpack_tuple(builder, args[0]), ir.VectorType(_INT, LANES)
         for bit in (1, 2, 4):
             low = mask([LANES + j - bit if j & bit else j for j in range(LANES)])
             high = mask([LANES + j if j & bit else j + bit for j in range(LANES)])
@@ -161,12 +184,18 @@ _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv, operator.itruediv)
 
 
+@register_jitable(_nrt=False)
+def to_cache_line(memory: NDArray[np.float64]) -> Any:
+    """How many values to skip to reach a cache line: a load that straddles two costs double."""
+    return -(np.int64(memory.ctypes.data) // 8) % LANES
+
+
 @register_jitable
 def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """Zeros that start on a cache line, as a load that straddles two costs double. For Python and kernels."""
+    """Zeros that start on a cache line, for Python and kernels."""
     size = 1
     for length in shape:
         size *= length
     spare = np.zeros(size + LANES)
-    skip = -(np.int64(spare.ctypes.data) // 8) % LANES
+    skip = to_cache_line(spare)
     return spare[skip : skip + size].reshape(shape)

@@ -1,8 +1,9 @@
 import numba
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
-from mcstudy.numeric.lanes import aligned_zeros, if_greater, load, root, splat, store, total
+from mcstudy.numeric.lanes import aligned_zeros, if_greater, load, load_first, root, splat, store, total
 
 
 @numba.njit
@@ -23,3 +24,16 @@ def test_zeros_start_on_a_cache_line():
     for size in range(1, 20):
         zeros = aligned_zeros((size, 3))
         assert zeros.ctypes.data % 64 == 0 and zeros.shape == (size, 3) and not zeros.any()
+
+
+@numba.njit
+def copy_first(values, start, count, out):
+    store(out, (0,), load_first(values, start, count))
+
+
+@pytest.mark.parametrize("values", [np.arange(1.0, 13), np.arange(12) % 3 > 0])
+def test_lanes_past_the_count_are_zero(values):
+    out = np.empty(8)
+    for count in range(-9, 10):
+        copy_first(values, 2, count, out)
+        assert_allclose(out, np.where(np.arange(8) < count, values[2:10], 0))
