@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mcstudy.numeric.jit import leaf
+
 Floats = NDArray[np.float64]
 Parameter = float | Floats
 COUNTER_LIMIT = 2**32
@@ -53,15 +55,22 @@ def within(name: str, value: Any, rule: Rule) -> Floats:
     if values.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, not {value!r}")
     values = values.astype(np.float64, order="C", copy=False)
-    if values.size and not (
-        rule.low <= values.min() <= values.max() <= rule.high
-        and (not rule.whole or (values == np.floor(values)).all())
-    ):
-        valid = (
-            (rule.low <= values) & (values <= rule.high) & ((values == np.floor(values)) | (not rule.whole))
-        )
-        raise ValueError(f"{name} must be {rule.text}, not {values[~valid][0]}")
+    flat = values.ravel()
+    flat.setflags(write=False)  # one type, and so one compile
+    if (place := _first_breach(flat, rule.low, rule.high, rule.whole)) >= 0:
+        raise ValueError(f"{name} must be {rule.text}, not {flat[place]}")
     return values
+
+
+@leaf
+def _first_breach(values: Floats, low: float, high: float, whole: bool) -> int:
+    """−1 if there is none. A minimum vectorizes, where leaving the loop early would not."""
+    first = len(values)
+    for i in range(len(values)):
+        value = values[i]
+        valid = (low <= value) & (value <= high) & ((value == np.floor(value)) | (not whole))
+        first = min(first, len(values) if valid else i)
+    return first if first < len(values) else -1
 
 
 def shared_or_own(name: str, shape: tuple[int, ...], axes: int, rows: int) -> None:

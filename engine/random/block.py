@@ -188,13 +188,13 @@ class BlockGenerator:
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Counts:
         call = self._call(size)
-        return call.counts(call.checked("lam", lam, MEAN_COUNT), 0.0)
+        return call.counts(call.checked("lam", lam, MEAN_COUNT))
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Counts:
         call = self._call(size)
         n, p = call.checked("n", n, POSITIVE), call.checked("p", p, SOME_CHANCE)
         rates = within("the Poisson mean that n and p give", self._gamma(call, n, (1 - p) / p), MEAN_COUNT)
-        return self._call(size).counts(rates, 0.0)
+        return self._call(size).counts(rates)
 
     def geometric(self, p: Any, size: Any = None) -> Counts:
         call = self._call(size)

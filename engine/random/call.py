@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.numeric.interleaving import STEP
+from mcstudy.numeric.lanes import LANES
 from mcstudy.random import inversion, pairs, selection, trials
 from mcstudy.random.arguments import FINITE, NON_NEGATIVE, Floats, Parameter, Rule, replication_shape, within
 
@@ -70,15 +71,17 @@ class Call:
 
     def _fill(self, kernel: Callable[..., None], dtype: type, *parameters: float) -> NDArray[Any]:
         rows, count = self.rows, self.count
-        if -count % _VALUES_A_STEP <= count / 8:  # little of a row's last step is wasted
-            out: NDArray[Any] = np.empty(rows * count + _VALUES_A_STEP, dtype)
-            kernel(out, *self.stream, rows, count, None, *parameters)
-            return out[: rows * count].reshape(self.shape)
-        even = count + count % 2
-        out = np.empty(rows * even + _VALUES_A_STEP, dtype)
-        kernel(out, *self.stream, 1, rows * even, even // 2, *parameters)
-        out = out[: rows * even]
-        return (out if even == count else out.reshape(rows, even)[:, :count].copy()).reshape(self.shape)
+        out: NDArray[Any] = np.empty(rows * (count + (count > 1)) + _VALUES_A_STEP + LANES, dtype)
+        if -count % _VALUES_A_STEP * 8 <= count:  # little of a row's last step is wasted
+            kernel(out, self.stream, rows, count, None, *parameters)
+        elif count == 1:
+            kernel(out, self.stream, 1, 2 * rows, True, *parameters)
+        elif count % 2 == 0:
+            kernel(out, self.stream, 1, rows * count, count // 2, *parameters)
+        else:
+            kernel(out[LANES:], self.stream, 1, rows * (count + 1), count // 2 + 1, *parameters)
+            pairs.drop_spares(out.view(np.float64), rows, count)
+        return out[: rows * count].reshape(self.shape)
 
     def _located(self, kernel: Callable[..., None], loc: Parameter, scale: Parameter) -> Floats:
         if type(scale) is not float:
@@ -95,28 +98,32 @@ class Call:
         flat[total:] = flat[:1]
         return flat
 
+    def _shared_or_padded(self, value: Parameter | None) -> Any:
+        return self._padded(value) if isinstance(value, np.ndarray) else value
+
     def _trimmed(self, flat: Floats) -> Floats:
         return flat[: self.rows * self.count].reshape(self.shape)
 
-    def _counters(self, length: int) -> NDArray[np.uint64]:
-        counters = np.empty(length, np.uint64)
+    def _counters(self) -> NDArray[np.uint64]:
+        total = self.rows * self.count
+        counters = np.empty(total + -total % STEP, np.uint64)
         trials.fill_counters(counters, self.stream[2], self.count)
         return counters
 
-    def _accepted(self, trial: Callable[..., None], *parameters: Floats, out: Floats | None = None) -> Floats:
+    def _accepted(self, trial: Callable[..., None], *parameters: Any, out: Floats | None = None) -> Floats:
         """For each draw, or each NaN in `out`, the first of its attempts 1, 2, … that succeeds."""
         key, number, _ = self.stream
-        counters, attempt = self._counters(len(parameters[0])), 1
+        counters, attempt = self._counters(), 1
         if out is None:
             out, attempt = np.empty(len(counters)), 2
             trial(out, counters, key, number, 1, *parameters)
-        pending = np.isnan(out[: self.rows * self.count]).nonzero()[0]
+        pending = trials.failures(out[: self.rows * self.count])
         while len(pending):
-            chosen = np.concatenate((pending, pending[:1].repeat(-len(pending) % STEP)))
-            tried = np.empty(len(chosen))
-            trial(tried, counters[chosen], key, number, attempt, *[each[chosen] for each in parameters])
-            out[chosen] = tried
-            pending, attempt = pending[np.isnan(tried[: len(pending)])], attempt + 1
+            tried = np.empty(len(pending))
+            own = [each[pending] if isinstance(each, np.ndarray) else each for each in parameters]
+            trial(tried, counters[pending], key, number, attempt, *own)
+            out[pending] = tried
+            pending, attempt = pending[trials.failures(tried)], attempt + 1
         return out
 
     def bits(self) -> NDArray[np.uint64]:
@@ -134,22 +141,22 @@ class Call:
         return shifted(log(self.uniform(), -1.0), 0.0, scale)
 
     def student_t(self, df: Parameter) -> Floats:
-        each = self._padded(df)
-        out = np.empty(len(each))
-        trials.student_t(out, self._counters(len(out)), *self.stream[:2], each)
+        counters = self._counters()
+        out = np.empty(len(counters))
+        trials.student_t(out, counters, *self.stream[:2], self._shared_or_padded(df))
         return self._trimmed(out)
 
     def gamma(self, shape: Parameter) -> Floats:
         """For shape ≥ 1."""
-        return self._trimmed(self._accepted(trials.try_gamma, self._padded(shape)))
+        return self._trimmed(self._accepted(trials.try_gamma, self._shared_or_padded(shape)))
 
-    def counts(self, mean: Parameter, p: Parameter) -> NDArray[np.int64]:
-        """Binomial for 0 < p ≤ ½, and Poisson for p = 0."""
-        means, chances, out = self._padded(mean), self._padded(p), None
+    def counts(self, mean: Parameter, p: Parameter | None = None) -> NDArray[np.int64]:
+        """Binomial for p ≤ ½, and Poisson without p."""
+        means, chances, out = self._shared_or_padded(mean), self._shared_or_padded(p), None
         large = np.greater_equal(mean, trials.LARGE_MEAN)
         if not large.all():
             out = self.uniform().reshape(-1)
-            inversion.to_counts(out, means, chances)
+            inversion.to_counts(out, means, 0.0 if p is None else chances)
         if out is None or large.any():
             out = self._accepted(trials.try_count, means, chances, out=out)
         return self._trimmed(out).astype(np.int64)
@@ -167,8 +174,8 @@ class Call:
         kernel(bits.reshape(self.rows, self.count), *parameters, *self.stream)
         return bits.view(np.int64)
 
-    def integers(self, lows: NDArray[np.uint64], spans: NDArray[np.uint64]) -> NDArray[np.int64]:
-        return self._selected(selection.to_ranges, lows, spans)
+    def integers(self, limits: NDArray[np.uint64]) -> NDArray[np.int64]:
+        return self._selected(selection.to_ranges, limits)
 
     def order(self) -> NDArray[np.int64]:
         return self._selected(selection.to_orders)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcstudy.numeric.elementary import exp, log1p, log_positive, multiply_add
 from mcstudy.numeric.jit import kernel
-from mcstudy.random.trials import LARGE_MEAN
+from mcstudy.random.trials import LARGE_MEAN, of_draw
 
 _TILE = 128
 
@@ -35,12 +35,13 @@ def to_counts(uniforms: Any, means: Any, chances: Any) -> None:
     work = np.empty((4, _TILE))
     left, mass, start, slope = work[0], work[1], work[2], work[3]
     for at in range(0, len(uniforms), _TILE):
-        out, mean, p = uniforms[at : at + _TILE], means[at : at + _TILE], chances[at : at + _TILE]
+        out = uniforms[at : at + _TILE]
         for i in range(len(out)):
-            small, chance = mean[i] < LARGE_MEAN, max(p[i], 1e-30)
-            mass[i] = exp(mean[i] * (log1p(-chance) / chance)) if small else 0.0
+            mean, p = of_draw(means, at + i), of_draw(chances, at + i)
+            small, chance = mean < LARGE_MEAN, max(p, 1e-30)
+            mass[i] = exp(mean * (log1p(-chance) / chance)) if small else 0.0
             left[i], out[i] = out[i], 0.0 if small else math.nan
-            start[i], slope[i] = mean[i] / (1.0 - p[i]), p[i] / (1.0 - p[i])
+            start[i], slope[i] = mean / (1.0 - p), p / (1.0 - p)
         k, climbing = 0.0, True
         while climbing:
             shrink, climbing = 1.0 / (k + 1.0), False

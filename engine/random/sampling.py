@@ -33,16 +33,12 @@ def integers(call: Call, low: Any, high: Any, dtype: Any = np.int64, endpoint: b
     low, high = _whole(call, "low", low), _whole(call, "high", high)
     if type(low) is type(high) is int:
         least, most, empty = low, high, low >= high + endpoint
-        lows = np.array([low % 2**64], np.uint64)
-        spans = np.array([(high + endpoint - low) % 2**64], np.uint64)
+        limits = np.array((low % 2**64, (high + endpoint - low) % 2**64), np.uint64)
     else:
-        least, most, empty = (
-            int(np.min(low)),
-            int(np.max(high)),
-            bool(np.any(low > high if endpoint else low >= high)),
-        )
+        least, most = int(np.min(low)), int(np.max(high))
+        empty = bool(np.any(low > high if endpoint else low >= high))
         lows, ends = (np.broadcast_to(each, call.shape).astype(np.uint64).reshape(-1) for each in (low, high))
-        spans = ends - lows + np.uint64(endpoint)
+        limits = np.concatenate((lows, ends - lows + np.uint64(endpoint)))
     if empty:
         raise ValueError(
             f"low must be {'at most' if endpoint else 'below'} high, but low={low} and high={high}"
@@ -50,7 +46,7 @@ def integers(call: Call, low: Any, high: Any, dtype: Any = np.int64, endpoint: b
     smallest, largest = _limits(dtype)
     if least < smallest or most + endpoint - 1 > largest:
         raise ValueError(f"integers from {least} to {most} do not fit in {np.dtype(dtype)}")
-    return call.integers(lows, spans).astype(dtype, copy=False)
+    return call.integers(limits).astype(dtype, copy=False)
 
 
 def population(name: str, value: Any, axis: int, rows: int) -> tuple[NDArray[Any] | None, int, int]:

@@ -23,13 +23,17 @@ def _scaled_in_place(bits: Any, low: Any, span: Any) -> bool:
             below, above = bits[i] & LOW, bits[i] >> HALF
             middle = above * (span & LOW) + ((below * (span & LOW)) >> HALF)
             carry = ((middle & LOW) + below * (span >> HALF)) >> HALF
-            bits[i] = low + above * (span >> HALF) + (middle >> HALF) + carry
+            bits[i] = low + (middle >> HALF) + (above * (span >> HALF) + carry if span > LOW else uint64(0))
     return not rejected
 
 
 @kernel
-def to_ranges(bits: Any, lows: Any, spans: Any, key: int, call: int, first: int) -> None:
-    """low + an integer below span, modulo 2⁶⁴; a span of 0 means 2⁶⁴. Limits are one, or one a draw."""
+def to_ranges(bits: Any, limits: Any, key: int, call: int, first: int) -> None:
+    """low + an integer below span, modulo 2⁶⁴; a span of 0 means 2⁶⁴.
+
+    `limits` holds the lows and then the spans: one of each, or one a draw.
+    """
+    lows, spans = limits[: len(limits) // 2], limits[len(limits) // 2 :]
     flat, step = bits.reshape(bits.size), int64(len(spans) > 1)
     for start in range(0, len(flat), _STRETCH):
         stretch = flat[start : start + _STRETCH]

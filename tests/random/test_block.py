@@ -173,3 +173,11 @@ def test_integers_with_one_limit_match_those_with_a_limit_for_each_draw(span):
     """The first are scaled in vectors, a stretch at a time, and the second one by one."""
     shared, each = (BlockGenerator(3, 5, 7).integers(-4, high, 999) for high in (span, np.full(999, span)))
     np.testing.assert_array_equal(shared, each)
+
+
+@pytest.mark.parametrize("method", ["random_raw", "random", "standard_normal"])
+def test_a_shorter_row_is_the_start_of_a_longer_one(method):
+    """Single values, short, odd and long rows are each laid out in their own way."""
+    longest = getattr(BlockGenerator(3, 5, 70), method)(128)
+    for n in range(128):
+        np.testing.assert_array_equal(getattr(BlockGenerator(3, 5, 70), method)(n), longest[:, :n])

@@ -105,7 +105,7 @@ def test_rejection_of_counts_is_exact(mean, p):
     """The hat covers the law, and candidate density times the chance of keeping is proportional to it."""
     law = stats.binom(round(mean / p), p) if p else stats.poisson(mean)
     u = np.linspace(-0.4995, 0.4995, 3000)
-    k, log_chance = np.array([count_candidate(each, mean, p) for each in u]).T
+    k, log_chance = np.array([count_candidate(each, mean, p or None) for each in u]).T
     assert log_chance.max() <= 0
     assert np.array_equal(np.isfinite(log_chance), np.isfinite(law.logpmf(k)))
     b = 1.15 + 2.53 * law.std()
