@@ -22,13 +22,18 @@ _LEAST_BATCHES, _LARGEST_BATCH = 200, 16_000
 
 
 class _Counting(np.ndarray):
-    """Binary variables add as numbers, as in a structural equation; NumPy would take `a + m` for an OR."""
+    """Binary variables and comparisons add as numbers: NumPy would take `a + m` for an OR."""
 
     def __add__(self, other: Any) -> Any:
         return np.add(self.astype(int) if self.dtype == bool else self, other)
 
     def __sub__(self, other: Any) -> Any:
         return np.subtract(self.astype(int) if self.dtype == bool else self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return np.subtract(other, self.astype(int) if self.dtype == bool else self)
+
+    __radd__ = __add__
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,7 @@ class _Wired:
             if name not in known and name not in self.optional:
                 raise unknown("noise, variable or given parameter", name, known, self.label)
         given = {name: known[name] for name in self.names if name in known}
-        binary = [name for name, each in given.items() if isinstance(each, np.ndarray) and each.dtype == bool]
-        if len(binary) > 1:
-            given |= {name: given[name].view(_Counting) for name in binary}
+        given |= {name: each.view(_Counting) for name, each in given.items() if type(each) is np.ndarray}
         value = np.asarray(self.function(**given)).view()
         value.setflags(write=False)  # `u += w` in an equation would change the noise of every other world
         return value
@@ -143,14 +146,20 @@ class CausalModel:
         known = self._solved(noise, parameters)
         return {name: known[name] for name in self._steps}
 
-    def _solved(self, noise: Mapping[str, Any], parameters: Values) -> Values:
-        known = {**parameters, **noise}
+    def _solved(self, noise: Mapping[str, Any], fixed: Values) -> Values:
+        """`fixed` holds the parameters, and any variables that need no solving."""
+        known = {**fixed, **noise}
         for name in self._order:
+            if name in fixed:
+                continue
             equation, *interventions = self._steps[name]
             known[name] = equation(known)
             for step in interventions:
                 known[name] = _in_place_of(known[name], step(known) if isinstance(step, _Wired) else step)
         return known
+
+    def _constants(self, known: Values) -> Values:
+        return {name: known[name] for name, steps in self._steps.items() if not isinstance(steps[-1], _Wired)}
 
     def sample(self, size: int, rng: Rng = None, **parameters: Any) -> Values:
         """Every variable for `size` units: a data set, or a block of them if `rng` draws blocks."""
@@ -172,11 +181,8 @@ class CausalModel:
         `of` and `given` are a variable's name or a function of variables. All worlds share their noise.
         The standard error comes from independent batches of units, so memory does not grow with `draws`.
         """
-        source, outcome, condition = (
-            resolve(rng),
-            self._quantity("of", of),
-            self._quantity("given", given or (lambda: True)),
-        )
+        source, outcome = resolve(rng), self._quantity("of", of)
+        condition = self._quantity("given", given or (lambda: True))
         if not isinstance(source, np.random.Generator):
             raise ValueError("truth needs a seed or a plain Generator: call it from @study.truth or a setup")
         if not _LEAST_BATCHES <= draws < math.inf:
@@ -188,9 +194,13 @@ class CausalModel:
         batches = max(_LEAST_BATCHES, math.ceil(draws / _LARGEST_BATCH))
         source = mcstudy.random.VectorizedGenerator(source)
         size, totals, counts = math.ceil(draws / batches), [], []
-        for _ in range(batches):
+        fixed = [parameters for _ in worlds]
+        for batch in range(batches):
             noise = self._drawn(size, source, parameters)
-            first, *second = (_per_unit(outcome, world._solved(noise, parameters), size) for world in worlds)
+            solved = [world._solved(noise, own) for world, own in zip(worlds, fixed, strict=True)]
+            if batch == 0:  # a variable that is set to a value needs its equation only for its shape and type
+                fixed = [parameters | each._constants(own) for each, own in zip(worlds, solved, strict=True)]
+            first, *second = (_per_unit(outcome, known, size) for known in solved)
             values = np.subtract(first, second[0], dtype=float) if second else first
             if given is not None:
                 values = values[_as_mask(_per_unit(condition, self._solved(noise, parameters), size))]

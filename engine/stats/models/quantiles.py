@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcstudy.numeric.elementary import log, multiply_add
+from mcstudy.numeric.elementary import log, polynomial
 from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.threads import in_threads
 from mcstudy.random import Rng, resolve
@@ -86,7 +86,4 @@ def to_quantiles(u: Floats, pieces: Floats, guide: NDArray[np.uint32]) -> None:
         j += np.uint64(pieces[j + np.uint64(1), 0] <= u[i])
         while pieces[j + np.uint64(1), 0] <= u[i]:
             j += np.uint64(1)
-        s = u[i] - pieces[j, 0]
-        u[i] = multiply_add(
-            multiply_add(multiply_add(pieces[j, 4], s, pieces[j, 3]), s, pieces[j, 2]), s, pieces[j, 1]
-        )
+        u[i] = polynomial((pieces[j, 1], pieces[j, 2], pieces[j, 3], pieces[j, 4]), u[i] - pieces[j, 0])

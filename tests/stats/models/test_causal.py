@@ -115,3 +115,17 @@ def test_binary_variables_add_as_numbers():
     )
     assert model.truth("y", 1, do={"a": 1}, versus={"a": 0}, draws=1000).value == 1
     assert model.sample(100, rng=1)["both"].dtype == bool
+
+
+@pytest.mark.parametrize(
+    ("equation", "expected"),
+    [
+        (lambda a, u: a + (u > 0), [0, 1, 2]),
+        (lambda a, u: (u > 0) + a, [0, 1, 2]),
+        (lambda u: (u > 0) + (u > 1), [0, 1, 2]),
+        (lambda a, u: np.where(u > 0, True, False) - a, [0, 1, 0]),
+    ],
+)
+def test_comparisons_add_as_numbers(equation, expected):
+    model = CausalModel({"u": lambda rng, size: rng.normal(size=size)}, {"a": lambda u: u > 1, "y": equation})
+    assert list(model.solve({"u": np.array([-1, 0.5, 2])})["y"]) == expected
