@@ -118,7 +118,10 @@ def time_ten_bandwidths() -> Iterator[Ratio]:
             means.append(np.einsum("ij,ij->i", k, y) / k.sum(axis=1))
         return np.transpose(means)
 
-    for shape, kernel in [((61, 500), name) for name in KERNELS] + [((3, 10_000), "uniform")]:
+    for shape, kernel in [((61, 500), name) for name in KERNELS] + [
+        ((3, 10_000), "uniform"),
+        ((509, 37), "uniform"),
+    ]:
         x, y = draw(*shape)
         keep = np.random.default_rng(1).random(shape) < 0.85
         ours, theirs = (
@@ -244,6 +247,11 @@ def time_stratum_means() -> Iterator[Ratio]:
         yield Ratio(
             f"stratum means and SEs, shape {shape}", seconds(ours), {name: seconds(partial(peer, x, y))}
         )
+    x, y = draw(100_000, layout="tied")
+    names = pd.Series(x).map("stratum {:02.0f}".format)
+    ours, theirs = partial(stats.stratum_means, names, y), partial(pandas_peer, names, y)
+    agree([ours().mean, ours().se], theirs())
+    yield Ratio("stratum means and SEs, text x, n=100,000", seconds(ours), {"pandas": seconds(theirs)})
 
 
 def time_growth() -> Iterator[Limit]:

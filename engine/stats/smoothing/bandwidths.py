@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.polynomial import fit_workspace, small_system
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, Sample, as_sample
-from mcstudy.stats.smoothing.scans import Indices, gather, merge_ties, non_literal, weight_of
-from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, is_bandwidth, reject_bad_bandwidths
+from mcstudy.stats.smoothing.scans import Data, Indices, columns, gather_row, merge_ties, weight_of
+from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, Form, is_bandwidth, reject_bad_bandwidths
 from mcstudy.stats.smoothing.sweep import (
     careful_fit,
     gaussian_margin,
@@ -71,10 +72,7 @@ def select_bandwidth(
         widths = np.tile(given, (sample.rows, 1))
     labels, order = _fold_labels(sample, folds, rng), stable_order(sample.x)
     mse, status = np.empty(widths.shape), np.zeros(sample.rows, np.int8)
-
-    def work(start: int, stop: int) -> None:
-        _score_rows(*sample.arrays, order, labels, widths, shape, degree, mse, status, start, stop)
-
+    work = partial(_score_rows, sample.arrays, order, labels, (shape, degree, 0), (widths, mse, status))
     in_threads(work, widths.size, 40.0 * sample.n)
     undefined = np.isnan(mse)
     status[undefined.all(axis=1) & (status == OK)] = TOO_FEW_POINTS
@@ -135,11 +133,11 @@ def _copy(data: Floats, i: int, into: Floats, j: int) -> None:
 
 
 @jit.kernel
-def _leave_one_out(data: Floats, n: int, merged: Floats, m: int, h: float, shape: int, degree: int) -> float:
+def _leave_one_out(data: Floats, n: int, merged: Floats, m: int, h: float, form: Form) -> float:
     """The weighted sum of squared errors, from residual / (1 − leverage) wherever that is accurate."""
-    x, y, weights = merged[0, :m], merged[1, :m], merged[2, :m]
+    x, y, weights = distinct = columns(merged, 0, m)
     fits, information = np.empty(m), np.empty(m)
-    quick_fits(x, y, weights, x, h, shape, degree, non_literal(0), sweep_workspace(m), fits, information)
+    quick_fits(distinct, x, h, form, sweep_workspace(m), fits, information)
     work, system, margin = fit_workspace(m), small_system(), 0.0
     total, j = 0.0, 0
     for i in range(n):
@@ -152,9 +150,7 @@ def _leave_one_out(data: Floats, n: int, merged: Floats, m: int, h: float, shape
             mean, mass = y[j], weights[j]
             weights[j] = mass - weight
             y[j] = mean + weight * (mean - value) / weights[j] if weights[j] > 0.0 else mean
-            error = value - careful_fit(
-                x, y, weights, x[j], h, shape, degree, non_literal(0), margin, work, system
-            )
+            error = value - careful_fit(distinct, x[j], h, form, margin, work, system)
             y[j], weights[j] = mean, mass
             if math.isnan(error):
                 return math.nan
@@ -163,7 +159,7 @@ def _leave_one_out(data: Floats, n: int, merged: Floats, m: int, h: float, shape
 
 
 @jit.kernel
-def _leave_folds_out(data: Floats, n: int, labels: Indices, h: float, shape: int, degree: int) -> float:
+def _leave_folds_out(data: Floats, n: int, labels: Indices, h: float, form: Form) -> float:
     training, held, fits = np.empty((3, n)), np.empty((3, n)), np.empty(n)
     total, fold, done = 0.0, 0, 0
     while done < n and not math.isnan(total):
@@ -173,9 +169,7 @@ def _leave_folds_out(data: Floats, n: int, labels: Indices, h: float, shape: int
             _copy(data, i, held, left)
             kept += labels[i] != fold
             left += labels[i] == fold
-        m = merge_ties(training, kept)
-        x, y, weights = training[0, :m], training[1, :m], training[2, :m]
-        smooth_sorted(x, y, weights, held[0, :left], h, shape, degree, non_literal(0), fits)
+        smooth_sorted(*columns(training, 0, merge_ties(training, kept)), held[0, :left], h, *form, fits)
         for i in range(left):
             total += held[2, i] * (held[1, i] - fits[i]) ** 2
         fold, done = fold + 1, done + left
@@ -184,27 +178,17 @@ def _leave_folds_out(data: Floats, n: int, labels: Indices, h: float, shape: int
 
 @jit.kernel
 def _score_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    order: Indices,
-    labels: Indices,
-    widths: Floats,
-    shape: int,
-    degree: int,
-    mse: Floats,
-    status: Any,
-    start: int,
-    stop: int,
+    block: Data, order: Indices, labels: Indices, form: Form, out: Any, start: int, stop: int
 ) -> None:
     """A task is one candidate of one row. A candidate that is NaN is replaced by the default."""
+    (x, _, weights), (widths, mse, status) = block, out
     data, merged = np.empty((3, x.shape[1])), np.empty((3, x.shape[1]))
     folds = np.empty(labels.shape[1], np.int64)
-    n, m, mass = 0, 0, 0.0
+    valid, n, m, mass = True, 0, 0, 0.0
     for task in range(start, stop):
         r, b = divmod(task, widths.shape[1])
         if b == 0 or task == start:
-            n, mass = gather(row(x, r), row(y, r), row(weights, r), row(order, r), data), 0.0
+            (valid, n), mass = gather_row(block, order, r, data), 0.0
             for i in range(n):
                 _copy(data, i, merged, i)
                 mass += data[2, i]
@@ -213,7 +197,7 @@ def _score_rows(
                 folds[used] = row(labels, r)[i]
                 used += weight_of(row(weights, r), i) > 0.0
         mse[r, b] = math.nan
-        if n < 0:
+        if not valid:
             status[r] = BAD_VALUES
             continue
         if math.isnan(widths[r, b]):
@@ -221,6 +205,6 @@ def _score_rows(
         if not is_bandwidth(widths[r, b]):
             continue
         if len(folds):
-            mse[r, b] = _leave_folds_out(data, n, folds, widths[r, b], shape, degree) / mass
+            mse[r, b] = _leave_folds_out(data, n, folds, widths[r, b], form) / mass
         else:
-            mse[r, b] = _leave_one_out(data, n, merged, m, widths[r, b], shape, degree) / mass
+            mse[r, b] = _leave_one_out(data, n, merged, m, widths[r, b], form) / mass

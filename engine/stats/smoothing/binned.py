@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,15 +23,16 @@ from mcstudy.stats.smoothing.polynomial import (
     local_fit,
     small_system,
 )
-from mcstudy.stats.smoothing.sample import (
-    BAD_VALUES,
-    COARSE_GRID,
-    OK,
-    TOO_FEW_POINTS,
-    as_sample,
-    as_setting,
+from mcstudy.stats.smoothing.sample import BAD_VALUES, COARSE_GRID, as_sample, as_setting, status_of
+from mcstudy.stats.smoothing.scans import (
+    Data,
+    columns,
+    common_level,
+    data_set,
+    extent,
+    non_literal,
+    weight_of,
 )
-from mcstudy.stats.smoothing.scans import common_level, extent, non_literal, weight_of
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, MAX_DEGREE, bell, is_bandwidth, reject_bad_bandwidths
 
 MAX_GRID = 100_000
@@ -82,10 +84,7 @@ def locpoly(
         reject_bad_bandwidths("bandwidth", h.reshape(shape))
     grid, values = np.empty((sample.rows, gridsize)), np.empty((sample.rows, h.shape[1], gridsize))
     status = np.empty(sample.rows, np.int8)
-
-    def work(start: int, stop: int) -> None:
-        _locpoly_rows(*sample.arrays, h, degree, derivative, grid, values, status, start, stop)
-
+    work = partial(_locpoly_rows, sample.arrays, h, degree, derivative, (grid, values, status))
     in_threads(work, sample.rows, 3.0 * sample.n + 60.0 * gridsize * h.shape[1])
     if not sample.leading and status[0] == COARSE_GRID:
         raise ValueError(
@@ -143,7 +142,7 @@ def binned_fits(bins: Floats, spacing: float, h: float, degree: int, derivative:
     for g in range(size):
         occupied[0, count], occupied[1, count], occupied[2, count] = g, bins[1, g] / bins[0, g], bins[0, g]
         count += bins[0, g] > 0.0
-    per_step, low, high = spacing**-derivative, 0, 0
+    form, per_step, low, high = (non_literal(GAUSSIAN), degree, derivative), spacing**-derivative, 0, 0
     for g in range(size):
         for m in range(2 * degree + 1):
             record[m], record[RESPONSE + m] = moments[m, g], moments[RESPONSE + min(m, degree), g]
@@ -155,10 +154,7 @@ def binned_fits(bins: Floats, spacing: float, h: float, degree: int, derivative:
             high += 1
         if math.isnan(value):
             first, last = (low, high) if high - low > degree else (0, count)
-            x, y, weights = occupied[0, first:last], occupied[1, first:last], occupied[2, first:last]
-            value = local_fit(
-                x, y, weights, float(g), width, non_literal(GAUSSIAN), degree, derivative, work, system
-            )
+            value = local_fit(columns(occupied, first, last), float(g), width, form, work, system)
         out[g] = value * per_step
 
 
@@ -178,25 +174,16 @@ def _distinct(x: Floats, weights: Floats, wanted: int, found: Floats) -> bool:
 
 @kernel
 def _locpoly_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    h: Floats,
-    degree: int,
-    derivative: int,
-    grid: Floats,
-    values: Floats,
-    status: Any,
-    start: int,
-    stop: int,
+    block: Data, h: Floats, degree: int, derivative: int, out: Any, start: int, stop: int
 ) -> None:
+    grid, values, status = out
     size = grid.shape[1]
     bins = np.empty((2, size))
     for r in range(start, stop):
-        xs, ys, ws = row(x, r), row(y, r), row(weights, r)
+        xs, ys, ws = data_set(block, r)
         valid, low, high = extent(xs, ys, ws)
         enough = valid and _distinct(xs, ws, max(2, degree + 1), bins[0])
-        status[r] = OK if enough else (TOO_FEW_POINTS if valid else BAD_VALUES)
+        status[r] = status_of(valid, enough)
         spacing, level = (high - low) / (size - 1) if enough else math.nan, common_level(ys)
         for g in range(size):
             grid[r, g] = low + g * spacing

@@ -84,3 +84,25 @@ def absorb(triangle: Floats, first: int, values: Floats, y: float, weight: float
             triangle[j, m], values[a + m] = c * u + s * v, v - lead * u
         triangle[j, width], y = c * triangle[j, width] + s * y, y - lead * triangle[j, width]
     return weight * y * y
+
+
+@leaf_inline
+def column_squares(triangle: Floats, j: int) -> float:
+    """The weighted sum of squares of the design's column j, which rotations keep."""
+    squares = triangle[j, 0]
+    for lag in range(1, min(triangle.shape[1] - 1, j + 1)):
+        squares += triangle[j - lag, 0] * triangle[j - lag, lag] ** 2
+    return squares
+
+
+@leaf
+def back_substitute(triangle: Floats, coef: Floats) -> bool:
+    """The coefficients; False if a column depends on those before it, by the rule of R's `lm`."""
+    width = triangle.shape[1] - 1
+    for j in range(len(coef) - 1, -1, -1):
+        if triangle[j, 0] < max(1e-14 * column_squares(triangle, j), 1e50 * EMPTY):
+            return False
+        coef[j] = triangle[j, width]
+        for m in range(1, min(width, len(coef) - j)):
+            coef[j] -= triangle[j, m] * coef[j + m]
+    return True

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,7 @@ class Curve:
 def evaluate(breaks: Floats, pieces: Floats, at: Floats, derivative: int = 0) -> Floats:
     """`Curve.predict` on read-only arrays with one leading axis."""
     out = np.empty((len(breaks), at.shape[1]))
-    in_threads(
-        lambda *rows: _evaluate_rows(breaks, pieces, at, derivative, out, *rows), len(out), 8.0 * at.shape[1]
-    )
+    in_threads(partial(_evaluate_rows, breaks, pieces, at, derivative, out), len(out), 8.0 * at.shape[1])
     return out
 
 

@@ -20,6 +20,7 @@ from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE, UNIT
 from mcstudy.stats.smoothing.power_sums import powers
+from mcstudy.stats.smoothing.scans import Data
 
 _SPACING, _NODES = 0.335, 5 * LANES  # the first node left out has weight exp(−6.7²) < 1e-19
 _CONSTANT = _SPACING * math.sqrt(2 / math.pi)
@@ -126,10 +127,9 @@ def _collect(grid: Floats, i: int, degree: int, record: Floats) -> None:
 
 
 @leaf
-def fill_grid(
-    x: Floats, y: Floats, weights: Floats, level: float, at: Floats, h: float, grid: Floats
-) -> None:
+def fill_grid(data: Data, level: float, at: Floats, h: float, grid: Floats) -> None:
     """Spread x and y − level for sorted targets that span at most `SPAN`; x is within `REACH` of them."""
+    x, y, weights = data
     for j in range(0, int((at[-1] - at[0]) / h / _SPACING) + 3 * _NODES + 4, LANES):
         store(grid, (_MASS, j), splat(0.0))
         store(grid, (_RESPONSE, j), splat(0.0))

@@ -17,7 +17,7 @@ from mcstudy.stats.smoothing.means import WORK, Mask
 from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.sample import Sample, as_sample, as_setting, reject_bad_points
 from mcstudy.stats.smoothing.scans import gather
-from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, reject_bad_bandwidths
+from mcstudy.stats.smoothing.shapes import MAX_DEGREE, SHAPES, Form, reject_bad_bandwidths
 
 KernelFunction = Callable[[Floats], ArrayLike]
 
@@ -73,7 +73,7 @@ def kernel_smooth(
         if callable(kernel):
             valid = _by_function(sample, points, h, kernel, degree, derivative, out)
         else:
-            valid = _by_fits(sample, points, h, SHAPES[kernel], degree, derivative, out)
+            valid = _by_fits(sample, points, h, (SHAPES[kernel], degree, derivative), out)
     if not valid:
         sample.reject_bad_values()
         if not (sample.leading and "bandwidth" in own):
@@ -101,35 +101,24 @@ def _sample_and_mask(x: ArrayLike, y: ArrayLike, weights: ArrayLike) -> tuple[Sa
     return as_sample(x, y, weights), _KEEP_ALL
 
 
-def _all_valid(work: Callable[[int, int], bool], count: int, nanoseconds_each: float) -> bool:
-    if count == 1:
-        return work(0, 1)
-    valid: list[bool] = []
-    in_threads(lambda start, stop: valid.append(work(start, stop)), count, nanoseconds_each)
-    return all(valid)
-
-
 def _by_means(sample: Sample, keep: Mask, at: Floats, h: Floats, shape: int, out: Floats) -> bool:
-    x, y, weights, (rows, points, widths) = sample.x, sample.y, sample.weights, out.shape
+    data, (rows, points, widths) = (sample.x, sample.y, sample.weights, keep), out.shape
 
     def work(start: int, stop: int) -> bool:
-        return mean_rows(x, y, weights, keep, at, h, shape, np.empty(WORK + widths), out, start, stop)
+        return mean_rows(data, at, h, shape, np.empty(WORK), out, start, stop)
 
-    return _all_valid(work, rows, 0.2 * x.shape[1] * points * (widths + 1))
+    return work(0, 1) if rows == 1 else all(in_threads(work, rows, 0.2 * sample.n * points * (widths + 1)))
 
 
-def _by_fits(
-    sample: Sample, at: Floats, h: Floats, shape: int, degree: int, derivative: int, out: Floats
-) -> bool:
+def _by_fits(sample: Sample, at: Floats, h: Floats, form: Form, out: Floats) -> bool:
     rows, points, widths = out.shape
-    settings: tuple[Any, ...] = (at, h, shape, degree, derivative, out)
     if points <= _FEW_FITS:
-        return _all_valid(
-            partial(fit_rows, *sample.arrays, *settings), rows, 3.0 * sample.n * points * widths
-        )
+        work = partial(fit_rows, sample.arrays, at, h, form, out)
+        return all(in_threads(work, rows, 3.0 * sample.n * points * widths))
     order = stable_order(sample.x)
-    work = partial(sweep_rows, *sample.arrays, order, order if at is sample.x else at.argsort(), *settings)
-    return _all_valid(work, rows * widths, 15.0 * (sample.n + points))
+    orders = order, order if at is sample.x else at.argsort()
+    work = partial(sweep_rows, sample.arrays, orders, at, h, form, out)
+    return all(in_threads(work, rows * widths, 15.0 * (sample.n + points)))
 
 
 def _by_function(

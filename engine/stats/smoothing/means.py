@@ -8,79 +8,84 @@ from numpy.typing import NDArray
 
 from mcstudy.numeric.elementary import as_bits, as_float, exp
 from mcstudy.numeric.jit import inline, leaf, leaf_inline, leaf_reduction
-from mcstudy.numeric.lanes import LANES, if_greater, load, splat, total
+from mcstudy.numeric.lanes import LANES, if_greater, load, load_first, splat, store, to_cache_line, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, UNIFORM
 
 Mask = NDArray[np.bool_]
+_Data = tuple[Floats, Floats, Floats, Mask]
 
-# A chunk's squared distances, weights and weighted y stay in the first-level cache for all bandwidths.
-_CHUNK = 1024
+# Bandwidths that share a pass. Each has sums of its own, so company changes no bit.
+_GROUP = 64
+# Observations that stay in registers for all those bandwidths, or for the Gaussian in the first-level cache.
+_TILE, _CHUNK = 4 * LANES, 1024
 _SQUARE, _WEIGHT, _WEIGHTED_Y, _MASS = (part * (_CHUNK + 4 * LANES) for part in range(4))
-# Bandwidths that share the loads of a chunk. Each has sums of its own, so company changes no bit.
-_GROUP = 5
-# The `work` array of `kernel_means` has this length, plus one for each bandwidth.
-WORK = _MASS + LANES
+# The length of `kernel_means`' work array.
+WORK = _MASS + _GROUP + LANES
+_ONES = np.ones(LANES)
 
 
 @leaf_inline
-def _place(work: Floats, i: int, x: float, y: float, weight: float, at: float) -> float:
-    """Returns 0, or NaN if a value is not finite."""
-    work[_SQUARE + i] = (x - at) * (x - at)
-    work[_WEIGHT + i], work[_WEIGHTED_Y + i] = weight, weight * y
-    return (x + weight * y) * 0.0
-
-
-@leaf_reduction
-def _load_chunk(x: Floats, y: Floats, weights: Floats, keep: Mask, at: float, work: Floats) -> bool:
-    check = 0.0
+def _observations(data: _Data, at: float, start: int, count: int) -> tuple[Any, Any, Any, Any]:
+    """Lanes of squared distance, weight, weight · y, and a check that is 0 unless a value is bad."""
+    x, y, weights, keep = data
+    check = splat(0.0)
     if len(weights):
-        for i in range(len(x)):
-            check += _place(work, i, x[i], y[i], weights[i], at) + min(weights[i], 0.0)
+        weight = load_first(weights, start, count)
+        check = if_greater(0.0, weight, weight, 0.0)
     else:
-        for i in range(len(x)):
-            check += _place(work, i, x[i], y[i], 1.0 if not len(keep) or keep[i] else 0.0, at)
-    for i in range(LANES):
-        _place(work, len(x) + i, math.inf, 0.0, 0.0, at)
-    return check == 0.0
+        weight = load_first(keep, start, count) if len(keep) else load_first(_ONES, 0, count)
+    distance, weighted_y = load_first(x, start, count) - at, weight * load_first(y, start, count)
+    return distance * distance, weight, weighted_y, check + (distance + weighted_y) * 0.0
 
 
 @inline
-def _add(sums: Any, uniform: bool, limit: float, square: Any, w: Any, wy: Any) -> Any:
+def _add(sums: Any, uniform: bool, limit: float, observations: Any) -> Any:
     """Squaring keeps distinct floats distinct, so `square < limit` is exactly |x − at| < h."""
+    (response, mass), (square, weight, weighted_y, _) = sums, observations
     if uniform:
-        return if_greater(limit, square, sums[0] + wy, sums[0]), if_greater(
-            limit, square, sums[1] + w, sums[1]
-        )
+        response = if_greater(limit, square, response + weighted_y, response)
+        return response, if_greater(limit, square, mass + weight, mass)
     k = limit - square
     k = if_greater(k, 0.0, k, 0.0)
-    return sums[0] + k * wy, sums[1] + k * w
+    return response + k * weighted_y, mass + k * weight
 
 
 @leaf_inline
-def _add_windows(work: Floats, count: int, h: Floats, uniform: bool, out: Floats, mass: Floats) -> None:
-    """Add a chunk to the sums of the first `_GROUP` bandwidths."""
-    last = len(h) - 1
-    limits = (
-        h[0] ** 2,
-        h[min(1, last)] ** 2,
-        h[min(2, last)] ** 2,
-        h[min(3, last)] ** 2,
-        h[min(4, last)] ** 2,
-    )
-    a = b = c = d = e = (splat(0.0), splat(0.0))
-    for i in range(0, count, LANES):
-        square, w, wy = load(work, (_SQUARE + i,)), load(work, (_WEIGHT + i,)), load(work, (_WEIGHTED_Y + i,))
-        a = _add(a, uniform, limits[0], square, w, wy)
-        b = _add(b, uniform, limits[1], square, w, wy)
-        c = _add(c, uniform, limits[2], square, w, wy)
-        d = _add(d, uniform, limits[3], square, w, wy)
-        e = _add(e, uniform, limits[4], square, w, wy)
-    totals = (total(a[0]), total(b[0]), total(c[0]), total(d[0]), total(e[0]))
-    masses = (total(a[1]), total(b[1]), total(c[1]), total(d[1]), total(e[1]))
-    for j in range(min(len(h), _GROUP)):
-        out[j] += totals[j]
-        mass[j] += masses[j]
+def _half_tile(data: _Data, at: float, start: int, count: int) -> tuple[Any, Any]:
+    return _observations(data, at, start, count), _observations(data, at, start + LANES, count - LANES)
+
+
+@leaf_inline
+def _add_tile(tile: Any, uniform: bool, limits: Floats, sums: Floats) -> Any:
+    """Add a tuple of `_observations` to each bandwidth's two vectors of sums; returns their check."""
+    for b in range(len(limits)):
+        own = load(sums, (2 * LANES * b,)), load(sums, (2 * LANES * b + LANES,))
+        for observations in tile:
+            own = _add(own, uniform, limits[b], observations)
+        store(sums, (2 * LANES * b,), own[0])
+        store(sums, (2 * LANES * b + LANES,), own[1])
+    check = tile[0][3]
+    for observations in tile[1:]:
+        check += observations[3]
+    return check
+
+
+@leaf_inline
+def _window_means(data: _Data, at: float, h: Floats, uniform: bool, work: Floats, out: Floats) -> bool:
+    n, check, limits = len(data[0]), splat(0.0), work[_MASS : _MASS + len(h)]
+    for b in range(len(h)):
+        limits[b] = h[b] * h[b]
+        store(work, (2 * LANES * b,), splat(0.0))
+        store(work, (2 * LANES * b + LANES,), splat(0.0))
+    for start in range(0, n - n % _TILE, _TILE):
+        tile = _half_tile(data, at, start, _TILE) + _half_tile(data, at, start + _TILE // 2, _TILE)
+        check += _add_tile(tile, uniform, limits, work)
+    for start in range(n - n % _TILE, n, _TILE // 2):
+        check += _add_tile(_half_tile(data, at, start, n - start), uniform, limits, work)
+    for b in range(len(h)):
+        out[b] = total(load(work, (2 * LANES * b,))) / total(load(work, (2 * LANES * b + LANES,)))
+    return total(check) == 0.0
 
 
 @inline
@@ -97,8 +102,7 @@ def _add_bells(work: Floats, count: int, h: Floats, previous: float, out: Floats
     closest = as_bits(previous)  # non-negative floats sort as their bits, whose minimum vectorizes
     padded = (count + LANES - 1) & -LANES
     for i in range(padded):
-        work[_SQUARE + i] = square = work[_SQUARE + i] if work[_WEIGHT + i] > 0.0 else math.inf
-        closest = min(closest, as_bits(square))
+        closest = min(closest, as_bits(work[_SQUARE + i]))
     nearest = as_float(closest)
     for b in range(len(h) if nearest < math.inf else 0):
         rate, response, weight = 0.5 / h[b] ** 2, 0.0, 0.0
@@ -106,9 +110,28 @@ def _add_bells(work: Floats, count: int, h: Floats, previous: float, out: Floats
             k = _bell_ratio(work[_SQUARE + i], nearest, rate)
             response += k * work[_WEIGHTED_Y + i]
             weight += k * work[_WEIGHT + i]
-        rescale = _bell_ratio(previous, nearest, rate)
+        rescale = _bell_ratio(previous, nearest, rate) if previous < math.inf else 0.0
         out[b], mass[b] = out[b] * rescale + response, mass[b] * rescale + weight
     return nearest
+
+
+@leaf_inline
+def _bell_means(data: _Data, at: float, h: Floats, work: Floats, out: Floats) -> bool:
+    n, check, mass, nearest = len(data[0]), splat(0.0), work[_MASS:], math.inf
+    for b in range(len(h)):
+        out[b] = mass[b] = 0.0
+    for start in range(0, n, _CHUNK):
+        count = min(n - start, _CHUNK)
+        for i in range(0, count, LANES):
+            square, weight, weighted_y, fault = _observations(data, at, start + i, count - i)
+            store(work, (_SQUARE + i,), if_greater(weight, 0.0, square, math.inf))
+            store(work, (_WEIGHT + i,), weight)
+            store(work, (_WEIGHTED_Y + i,), weighted_y)
+            check += fault
+        nearest = _add_bells(work, count, h, nearest, out, mass)
+    for b in range(len(h)):
+        out[b] /= mass[b]
+    return total(check) == 0.0
 
 
 @leaf
@@ -127,18 +150,11 @@ def kernel_means(
 
     `keep` stands for weights of 0 and 1. Leave it or `weights` empty, or both.
     """
-    work = work[-(np.int64(work.ctypes.data) >> 3) & (LANES - 1) :]  # start on a cache line
-    mass, valid, nearest = work[_MASS:], True, math.inf
-    for b in range(len(bandwidths)):
-        out[b] = mass[b] = 0.0
-    for start in range(0, len(x), _CHUNK):
-        chunk, count = slice(start, start + _CHUNK), min(len(x) - start, _CHUNK)
-        valid &= _load_chunk(x[chunk], y[chunk], weights[chunk], keep[chunk], at, work)
+    data, work, valid = (x, y, weights, keep), work[to_cache_line(work) :], True
+    for b in range(0, len(bandwidths), _GROUP):
+        h = bandwidths[b : b + _GROUP]
         if shape == GAUSSIAN:
-            nearest = _add_bells(work, count, bandwidths, nearest, out, mass)
+            valid &= _bell_means(data, at, h, work, out[b:])
         else:
-            for b in range(0, len(bandwidths), _GROUP):
-                _add_windows(work, count, bandwidths[b:], shape == UNIFORM, out[b:], mass[b:])
-    for b in range(len(bandwidths)):
-        out[b] /= mass[b]
+            valid &= _window_means(data, at, h, shape == UNIFORM, work, out[b:])
     return valid

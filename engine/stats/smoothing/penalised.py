@@ -10,7 +10,7 @@ from typing import Any
 from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.bsplines import EMPTY, knot, rotation
+from mcstudy.stats.smoothing.bsplines import EMPTY, column_squares, knot, rotation
 
 # The rows of `trial`, whose columns are the lanes.
 LAMBDA, DF, RSS = range(3)
@@ -49,8 +49,8 @@ def trace_ratio(data: Floats, penalty: Floats) -> float:
     """R's unit of λ: tr(B′WB) / tr(penalty) over all B-splines but the first two and the last three."""
     fit = roughness = 0.0
     for j in range(2, len(data) - 3):
+        fit += column_squares(data, j)
         for lag in range(min(4, j + 1)):
-            fit += data[j - lag, 0] * (data[j - lag, lag] ** 2 if lag else 1.0)
             roughness += penalty[j - lag, 0] * penalty[j - lag, lag + 1] ** 2
     return fit / roughness
 
@@ -110,14 +110,7 @@ def solve_splines(data: Floats, penalty: Floats, merged: Floats, trial: Floats) 
         window = ((own + w3 * u3 * u3, zero, zero, zero, zero), empty, empty, empty)
         window = _absorb(window, w1, (zero - u1 - u2 * r12 - u3 * r13, one, r12, zero, zero))
         window = _absorb(window, w2, (zero - u2 - u3 * r23, zero, one, zero, zero))
-        w1, r12, r13, w2, r23, w3 = (
-            window[0][0],
-            window[0][1],
-            window[0][2],
-            window[1][0],
-            window[1][1],
-            window[2][0],
-        )
+        (w1, r12, r13), (w2, r23), w3 = window[0][:3], window[1][:2], window[2][0]
         c1, c2, c3 = c0, c1, c2
     store(trial, (DF,), df)
     store(trial, (RSS,), rss)
@@ -137,14 +130,7 @@ def _loss(trial: Floats, lane: int, rss: float, n: int, target: float) -> float:
 
 @leaf
 def search_lambda(
-    data: Floats,
-    penalty: Floats,
-    rss: float,
-    n: int,
-    target: float,
-    least: float,
-    merged: Floats,
-    trial: Floats,
+    data: Floats, penalty: Floats, rss: float, n: int, target: float, least: float, merged: Any, trial: Any
 ) -> float:
     """The λ ≥ `least` whose df is nearest to `target`, or for a target of 0 the λ with the least GCV.
 

@@ -4,6 +4,7 @@ Their notation: σ² is the error variance, and θᵣₛ the mean of m⁽ʳ⁾(x
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from mcstudy.numeric.elementary import polynomial
 from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, row
+from mcstudy.stats.arrays import Floats
 from mcstudy.stats.options import whole_number
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, cholesky, cholesky_solve
 from mcstudy.stats.smoothing.binned import CUT, MAX_GRID, bin_linearly, binned_fits, convolve
 from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.power_sums import powers
-from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number
-from mcstudy.stats.smoothing.scans import Indices, gather, non_literal
+from mcstudy.stats.smoothing.sample import as_sample, number, status_of
+from mcstudy.stats.smoothing.scans import Data, Indices, columns, gather_row, non_literal
 
 _TERMS = 5  # of a quartic
 _ROOT_PI = math.sqrt(math.pi)
@@ -51,12 +52,9 @@ def dpill(
     gridsize = whole_number("gridsize", gridsize, 10, MAX_GRID)
     sample = as_sample(x, y, weights)
     order, out, status = stable_order(sample.x), np.empty(sample.rows), np.empty(sample.rows, np.int8)
-
-    def work(start: int, stop: int) -> None:
-        _dpill_rows(
-            *sample.arrays, order, blockmax, divisor, trim, proptrun, gridsize, out, status, start, stop
-        )
-
+    work = partial(
+        _dpill_rows, sample.arrays, order, trim, (blockmax, divisor, proptrun, gridsize), out, status
+    )
     in_threads(work, sample.rows, 60.0 * sample.n + 300.0 * gridsize)
     sample.checked(status, f"dpill needs {_TERMS + 1} after trimming, in 4 or more of the grid's bins")
     return sample.shaped(out)
@@ -170,24 +168,10 @@ def plug_in_bandwidth(
 
 @kernel
 def _dpill_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    order: Indices,
-    blockmax: int,
-    divisor: int,
-    trim: float,
-    proptrun: float,
-    gridsize: int,
-    out: Floats,
-    status: Any,
-    start: int,
-    stop: int,
+    block: Data, order: Indices, trim: float, settings: Any, out: Floats, status: Any, start: int, stop: int
 ) -> None:
-    data = np.empty((3, x.shape[1]))
+    data = np.empty((3, order.shape[1]))
     for r in range(start, stop):
-        n = gather(row(x, r), row(y, r), row(weights, r), row(order, r), data)
-        kept = slice(int(trim * n), max(n - int(trim * n), 0))
-        xs, ys, ws = data[0, kept], data[1, kept], data[2, kept]
-        out[r] = plug_in_bandwidth(xs, ys, ws, blockmax, divisor, proptrun, gridsize)
-        status[r] = BAD_VALUES if n < 0 else (TOO_FEW_POINTS if math.isnan(out[r]) else OK)
+        valid, n = gather_row(block, order, r, data)
+        out[r] = plug_in_bandwidth(*columns(data, int(trim * n), n - int(trim * n)), *settings)
+        status[r] = status_of(valid, not math.isnan(out[r]))

@@ -8,7 +8,15 @@ from mcstudy.numeric.elementary import as_bits, exp
 from mcstudy.numeric.jit import inline, leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.lanes import LANES
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.smoothing.shapes import GAUSSIAN, MAX_DEGREE, UNIFORM, epanechnikov, gaussian_exponent
+from mcstudy.stats.smoothing.scans import Data
+from mcstudy.stats.smoothing.shapes import (
+    GAUSSIAN,
+    MAX_DEGREE,
+    UNIFORM,
+    Form,
+    epanechnikov,
+    gaussian_exponent,
+)
 
 SIZE = MAX_DEGREE + 1
 # A target's record holds Σ k uᵐ from its start and Σ k y uᵐ from `RESPONSE` on, for u = (x − at) / unit;
@@ -154,19 +162,9 @@ def fit_workspace(n: int) -> Floats:
 
 
 @leaf
-def local_fit(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    at: float,
-    h: float,
-    shape: int,
-    degree: int,
-    derivative: int,
-    work: Floats,
-    system: Floats,
-) -> float:
+def local_fit(data: Data, at: float, h: float, form: Form, work: Floats, system: Floats) -> float:
     """The local polynomial at one point, from valid data in any order."""
+    (x, y, weights), (shape, degree, derivative) = data, form
     k, inverse_h = work[SIZE], 1.0 / h
     if shape == GAUSSIAN:
         reference = _nth_distance(x, weights, at, degree, system)

@@ -12,8 +12,8 @@ from mcstudy.numeric.jit import inline, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, if_greater, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.smoothing.polynomial import RESPONSE, SCALE, UNIT
-from mcstudy.stats.smoothing.scans import count_below
-from mcstudy.stats.smoothing.shapes import EPANECHNIKOV, GAUSSIAN, bell
+from mcstudy.stats.smoothing.scans import Data, count_below
+from mcstudy.stats.smoothing.shapes import EPANECHNIKOV, GAUSSIAN, Form, bell
 
 # Around an anchor, the Gaussian is K(a − s) = K(a) K(s) Σ (a s)ᵐ / m!. For |a s| ≤ 1 that is a polynomial
 # too, as 1 / 18! < 2e-16.
@@ -59,21 +59,13 @@ def _fit_unit_to_weights(record: Floats, degree: int, spread: float) -> None:
 
 @leaf
 def power_moments(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    level: float,
-    at: Floats,
-    h: float,
-    shape: int,
-    degree: int,
-    sums: Floats,
-    records: Floats,
+    data: Data, level: float, at: Floats, h: float, form: Form, sums: Floats, records: Floats
 ) -> None:
     """Fill a record of x and y − level for each of the sorted targets.
 
     x must hold little more than the targets' windows, since its extent sets the unit.
     """
+    (x, y, weights), (shape, degree, _) = data, form
     anchor = at[len(at) // 2] if shape == GAUSSIAN else at[0] + 0.5 * (at[-1] - at[0])
     unit = max(abs(x[0] - anchor), abs(x[-1] - anchor), 1e-100 * h)
     inverse_unit, inverse_h, ratio = 1.0 / unit, 1.0 / h, unit / h
@@ -89,7 +81,7 @@ def power_moments(
             j = step if side > 0 else len(at) - 1 - step
             while i != end and (shape == GAUSSIAN or side * (x[i] - at[j]) < h):
                 a, value = (x[i] - anchor) * inverse_unit, y[i] - level
-                lanes, eighth = powers(a)
+                lanes, eighth = powers(a) if terms + degree > 1 else (splat(1.0), 1.0)
                 lanes *= weights[i] * bell(a * ratio) if shape == GAUSSIAN else weights[i]
                 masses += lanes
                 responses += lanes * value

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, require, row, row_index
+from mcstudy.stats.arrays import Floats, as_floats, require, row_index
 from mcstudy.stats.options import whole_number
-from mcstudy.stats.regression.core import fit_into, workspace
-from mcstudy.stats.regression.panels import read_only
-from mcstudy.stats.smoothing.bsplines import EMPTY, absorb, basis_values, clear, taylor_piece
+from mcstudy.stats.smoothing.bsplines import absorb, back_substitute, basis_values, clear, taylor_piece
 from mcstudy.stats.smoothing.curves import Curve, evaluate, piece_of
-from mcstudy.stats.smoothing.sample import (
-    BAD_VALUES,
-    MISPLACED_KNOTS,
-    OK,
-    TOO_FEW_POINTS,
-    Sample,
-    as_sample,
+from mcstudy.stats.smoothing.sample import MISPLACED_KNOTS, OK, TOO_FEW_POINTS, Sample, as_sample, status_of
+from mcstudy.stats.smoothing.scans import (
+    Data,
+    common_level,
+    count_below,
+    data_set,
+    extent,
+    quantile,
+    weight_of,
 )
-from mcstudy.stats.smoothing.scans import common_level, count_below, extent, quantile, weight_of
 
 _MAX_DEGREE, _MAX_KNOTS = 10, 2000
 
@@ -97,11 +97,8 @@ def regression_spline(
     count = breaks.shape[1] - 1
     coef, pieces = np.empty((sample.rows, count + degree)), np.empty((sample.rows, count, degree + 1))
     rss = np.empty(sample.rows)
-
-    def work(start: int, stop: int) -> None:
-        _fit_rows(*sample.arrays, breaks, coef, pieces, rss, status, start, stop)
-
-    in_threads(work, sample.rows, 50.0 * sample.n + 0.2 * coef.shape[1] ** 3)
+    work = partial(_fit_rows, sample.arrays, breaks, (coef, pieces, rss, status))
+    in_threads(work, sample.rows, 50.0 * sample.n + 200.0 * count)
     checked = sample.checked(status, "some B-splines are not determined; use fewer knots, or move them")
     starts, shaped = as_floats("breaks", breaks[:, :-1]), sample.shaped
     return RegressionSpline(
@@ -163,9 +160,10 @@ def _breaks(
         breaks[:, 0], breaks[:, -1] = ends
     _place_rows(*sample.arrays, as_floats("x", ascending), degree, breaks, status)
     if not sample.leading and status[0] == MISPLACED_KNOTS:
+        cause = "" if df is None else ": ties in x put its quantiles there, so give the knots yourself"
         raise ValueError(
             f"knots must lie strictly between {breaks[0, 0]:g} and {breaks[0, -1]:g}, "
-            f"with at most {degree + 1} at one place, but are {breaks[0, 1:-1]}"
+            f"with at most {degree + 1} at one place, but are {breaks[0, 1:-1]}{cause}"
         )
     return breaks, status
 
@@ -182,7 +180,7 @@ def _place_rows(
             own[0], own[-1] = low, high
         inside = ordered[count_below(ordered, own[0]) : count_below(ordered, np.nextafter(own[-1], math.inf))]
         enough = own[0] < own[-1] and (len(inside) > 0 or len(ordered) == 0)
-        status[r] = (OK if enough else TOO_FEW_POINTS) if valid else BAD_VALUES
+        status[r] = status_of(valid, enough)
         for j in range(1, len(own) - 1):
             if len(ordered):
                 own[j] = quantile(inside, j / (len(own) - 1)) if len(inside) else math.nan
@@ -205,18 +203,9 @@ def _basis_rows(
 
 
 @leaf
-def _reduce(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    level: float,
-    breaks: Floats,
-    parts: Floats,
-    band: Floats,
-    values: Floats,
-) -> float:
+def _reduce(data: Data, level: float, breaks: Floats, parts: Floats, band: Floats, values: Floats) -> float:
     """Reduce unsorted data to the triangle `band`, through one for each piece; returns the squares lost."""
-    width, piece, rss = len(values), 0, 0.0
+    (x, y, weights), width, piece, rss = data, len(values), 0, 0.0
     clear(parts)
     clear(band)
     for i in range(len(x)):
@@ -232,39 +221,17 @@ def _reduce(
 
 
 @kernel
-def _fit_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    breaks: Floats,
-    coef: Floats,
-    pieces: Floats,
-    rss: Floats,
-    status: Any,
-    start: int,
-    stop: int,
-) -> None:
-    """The core sees the triangle alone, so time and memory do not grow with observations × knots."""
+def _fit_rows(block: Data, breaks: Floats, out: Any, start: int, stop: int) -> None:
+    coef, pieces, rss, status = out
     size, (_, count, width) = coef.shape[1], pieces.shape
-    parts, band, work = (
-        np.empty((count * width, width + 1)),
-        np.empty((size, width + 1)),
-        np.empty((2, width)),
-    )
-    design, vectors, space = np.zeros((size, size)), np.empty((3, size)), workspace(size, size)
+    parts, band = np.empty((count * width, width + 1)), np.empty((size, width + 1))
+    work = np.empty((2, width))
     for r in range(start, stop):
-        own, level = coef[r], common_level(row(y, r))
+        data = data_set(block, r)
+        own, level = coef[r], common_level(data[1])
         if status[r] == OK:
-            rss[r] = _reduce(row(x, r), row(y, r), row(weights, r), level, breaks[r], parts, band, work[0])
-            for j in range(size):
-                vectors[0, j], vectors[1, j] = (
-                    band[j, width],
-                    band[j, 0] if band[j, 0] > 1e50 * EMPTY else 0.0,
-                )
-                for m in range(min(width, size - j)):
-                    design[j, j + m] = band[j, m] if m else 1.0
-            responses, masses = read_only(vectors[0]), read_only(vectors[1])
-            if fit_into(read_only(design), responses, masses, space, own, vectors[2]).rank < size:
+            rss[r] = _reduce(data, level, breaks[r], parts, band, work[0])
+            if not back_substitute(band, own):
                 status[r] = TOO_FEW_POINTS
         if status[r] != OK:
             rss[r] = level = math.nan

@@ -1,6 +1,7 @@
 """Cleveland's (1979) robust locally weighted regression, with the conventions of R's `lowess`."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,8 @@ from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
 from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.ordering import stable_order
-from mcstudy.stats.smoothing.sample import (
-    BAD_VALUES,
-    OK,
-    TOO_FEW_POINTS,
-    as_points,
-    as_sample,
-    number,
-)
-from mcstudy.stats.smoothing.scans import Indices, common_level, count_below, gather
+from mcstudy.stats.smoothing.sample import as_points, as_sample, number, status_of
+from mcstudy.stats.smoothing.scans import Data, Indices, columns, common_level, count_below, gather_row
 
 # The rows of a curve: the x at which a line was fitted, its value, and the curve's slope up to there.
 _ANCHOR, _VALUE, _SLOPE = range(3)
@@ -53,10 +47,7 @@ def lowess(
     shape, points = ((sample.n,), sample.x) if at is None else as_points(at, sample.leading, per_row)
     order, out = stable_order(sample.x), np.empty((sample.rows, points.shape[1]))
     status = np.empty(sample.rows, np.int8)
-
-    def work(start: int, stop: int) -> None:
-        _lowess_rows(*sample.arrays, order, float(frac), iterations, gap, points, out, status, start, stop)
-
+    work = partial(_lowess_rows, sample.arrays, order, (float(frac), iterations, gap), points, out, status)
     in_threads(work, sample.rows, 30.0 * sample.n * (iterations + 1))
     sample.checked(status, "lowess needs one")
     return sample.shaped(out, *shape)
@@ -162,25 +153,14 @@ def lowess_sorted(
 
 @kernel
 def _lowess_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    order: Indices,
-    frac: float,
-    iterations: int,
-    delta: float,
-    at: Floats,
-    out: Floats,
-    status: Any,
-    start: int,
-    stop: int,
+    block: Data, order: Indices, settings: Any, at: Floats, out: Floats, status: Any, start: int, stop: int
 ) -> None:
-    data = np.empty((3, x.shape[1]))
+    data, (frac, iterations, delta) = np.empty((3, order.shape[1])), settings
     for r in range(start, stop):
-        n = gather(row(x, r), row(y, r), row(weights, r), row(order, r), data)
-        status[r] = OK if n > 0 else (BAD_VALUES if n < 0 else TOO_FEW_POINTS)
+        valid, n = gather_row(block, order, r, data)
+        status[r] = status_of(valid, n > 0)
         if n > 0:
             gap = 0.01 * (data[0, n - 1] - data[0, 0]) if math.isnan(delta) else delta
-            lowess_sorted(data[0, :n], data[1, :n], data[2, :n], frac, iterations, gap, row(at, r), out[r])
+            lowess_sorted(*columns(data, 0, n), frac, iterations, gap, row(at, r), out[r])
         else:
             out[r].fill(math.nan)

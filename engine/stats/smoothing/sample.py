@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mcstudy.numeric.jit import inline
 from mcstudy.stats.arrays import Floats, as_block, as_floats, check_alignment, check_vector, require
 
 # The `status` of a result.
 OK, BAD_VALUES, TOO_FEW_POINTS, COARSE_GRID, MISPLACED_KNOTS = range(5)
-
 UNWEIGHTED = as_floats("weights", np.empty((1, 0)))
+
+
+@inline
+def status_of(valid: bool, fitted: bool) -> int:
+    return (OK if fitted else TOO_FEW_POINTS) if valid else BAD_VALUES
 
 
 @dataclass(slots=True)  # not frozen, which would triple the time to make one
@@ -91,7 +96,7 @@ def as_setting(
     """The shape of one data set's values, and the values as one shared row or a row for each."""
     array = as_floats(name, value)
     if not per_row:
-        return array.shape, array.ravel()[None]
+        return array.shape, array.reshape(1, -1)
     if array.shape[: len(leading)] != leading:
         raise ValueError(f"a per-row {name} must start with the axes {leading}, but has shape {array.shape}")
     shape = array.shape[len(leading) :]

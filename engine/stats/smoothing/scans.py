@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from mcstudy.numeric.elementary import as_bits, as_float
 from mcstudy.numeric.jit import inline, leaf, leaf_inline
-from mcstudy.stats.arrays import Floats
+from mcstudy.stats.arrays import Floats, row
 
 Indices = NDArray[np.int64]
+# x, y and weights: of one data set, or with a leading axis of a block.
+Data = tuple[Floats, Floats, Floats]
 
 # numba compiles a kernel anew for each literal integer that it is called with.
 non_literal = cast(Callable[[int], int], np.int64)
@@ -40,6 +42,24 @@ def gather(x: Floats, y: Floats, weights: Floats, order: Indices, data: Floats) 
         data[0, count], data[1, count], data[2, count] = x[i], y[i], weight
         count += weight > 0.0
     return count if valid else -1
+
+
+@inline
+def data_set(block: Data, r: int) -> Data:
+    return row(block[0], r), row(block[1], r), row(block[2], r)
+
+
+@inline
+def columns(data: Floats, start: int, stop: int) -> Data:
+    """Some observations of an array with the rows x, y and weight."""
+    return data[0, start:stop], data[1, start:stop], data[2, start:stop]
+
+
+@inline
+def gather_row(block: Data, order: Indices, r: int, data: Floats) -> tuple[bool, int]:
+    """`gather` for a row of a block: whether it is valid, and how many observations count."""
+    count = gather(*data_set(block, r), row(order, r), data)
+    return count >= 0, max(count, 0)
 
 
 @leaf

@@ -7,6 +7,8 @@ from mcstudy.stats.arrays import Floats, require
 UNIFORM, EPANECHNIKOV, GAUSSIAN = 0, 1, 2
 SHAPES = {"uniform": UNIFORM, "epanechnikov": EPANECHNIKOV, "gaussian": GAUSSIAN}
 MAX_DEGREE = 3
+# What a local fit is: the kernel's shape, the polynomial's degree, and the derivative wanted.
+Form = tuple[int, int, int]
 
 # The square of a bandwidth and of its inverse must be ordinary numbers.
 SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-100, 1e100

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.lanes import LANES
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, one_of, row
+from mcstudy.stats.arrays import Floats, as_floats, one_of
 from mcstudy.stats.options import whole_number
 from mcstudy.stats.smoothing.bsplines import absorb, basis_values, clear, taylor_piece
 from mcstudy.stats.smoothing.curves import Curve, evaluate
@@ -25,13 +26,22 @@ from mcstudy.stats.smoothing.penalised import (
     solve_splines,
     trace_ratio,
 )
-from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, TOO_FEW_POINTS, as_sample, number
-from mcstudy.stats.smoothing.scans import Indices, common_level, gather, non_literal, quantile
+from mcstudy.stats.smoothing.sample import as_sample, number, status_of
+from mcstudy.stats.smoothing.scans import (
+    Data,
+    Indices,
+    columns,
+    common_level,
+    gather_row,
+    non_literal,
+    quantile,
+)
 
 BY_GCV, BY_SPAR, BY_LAMBDA, BY_DF = range(4)
 # GCV stops where df is within about 1e-6 of its limit. Otherwise λ may fall until the penalty nears the
 # rounding errors of the rotations; a smaller one, 0 included, means interpolation.
 _LEAST_GCV_SPAR, _LEAST_SPAR, _LEAST_LAMBDA = -0.6, -1.5, 1e-22
+_FAILED = (math.nan,) * 5
 _LOG_KNOTS = tuple(math.log2(count) for count in (50, 100, 140, 200))
 
 
@@ -85,10 +95,9 @@ def smoothing_spline(
     breaks, pieces = np.empty((sample.rows, size)), np.empty((sample.rows, size, 4))
     summary, status = np.empty((sample.rows, 5)), np.empty(sample.rows, np.int8)
     order = stable_order(sample.x)
-
-    def work(start: int, stop: int) -> None:
-        _spline_rows(*sample.arrays, order, wanted, rule, value, breaks, pieces, summary, status, start, stop)
-
+    work = partial(
+        _spline_rows, sample.arrays, order, (wanted, rule, value), (breaks, pieces, summary, status)
+    )
     in_threads(work, sample.rows, 60.0 * sample.n + 800.0 * size)
     checked = sample.checked(
         status, "a smoothing spline needs 4 distinct x, and as many x and knots as its df"
@@ -153,16 +162,12 @@ def smoothing_spline_sorted(
 
     Returns λ, spar, df, GCV and the number of knots, which is one less than the pieces filled; or NaNs.
     """
-    n, target, failed = (
-        len(x),
-        value if rule == BY_DF else 0.0,
-        (math.nan, math.nan, math.nan, math.nan, math.nan),
-    )
+    n, target = len(x), value if rule == BY_DF else 0.0
     distinct = np.empty(n)
     available = _distinct_values(x, distinct) if n > 0 else 0
     count = knot_count(available, knots, target)
     if count < max(4, target):
-        return failed
+        return _FAILED
     low, width, level, mass = x[0], x[-1] - x[0], common_level(y), 0.0
     inner = breaks[1 : count + 1]
     for j in range(count):
@@ -196,7 +201,7 @@ def smoothing_spline_sorted(
     solve_splines(data, penalty, merged, trial)
 
     if rule == BY_DF and abs(trial[DF, 0] - target) > 0.01:
-        return failed
+        return _FAILED
 
     coef = np.empty(count + 2)
     for j in range(count + 2):
@@ -212,28 +217,15 @@ def smoothing_spline_sorted(
 
 @kernel
 def _spline_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    order: Indices,
-    knots: int,
-    rule: int,
-    value: float,
-    breaks: Floats,
-    pieces: Floats,
-    summary: Floats,
-    status: Any,
-    start: int,
-    stop: int,
+    block: Data, order: Indices, settings: tuple[int, int, float], out: Any, start: int, stop: int
 ) -> None:
-    data = np.empty((3, x.shape[1]))
+    data, (breaks, pieces, summary, status) = np.empty((3, order.shape[1])), out
     for r in range(start, stop):
         for j in range(breaks.shape[1]):
             breaks[r, j], pieces[r, j, 0] = math.inf, math.nan
             pieces[r, j, 1] = pieces[r, j, 2] = pieces[r, j, 3] = math.nan
-        n = gather(row(x, r), row(y, r), row(weights, r), row(order, r), data)
-        xs, ys, ws = data[0, : max(n, 0)], data[1, : max(n, 0)], data[2, : max(n, 0)]
-        found = smoothing_spline_sorted(xs, ys, ws, knots, rule, value, breaks[r], pieces[r])
+        valid, n = gather_row(block, order, r, data)
+        found = smoothing_spline_sorted(*columns(data, 0, n), *settings, breaks[r], pieces[r])
         for j, figure in enumerate(found):
             summary[r, j] = figure
-        status[r] = BAD_VALUES if n < 0 else (TOO_FEW_POINTS if math.isnan(found[0]) else OK)
+        status[r] = status_of(valid, not math.isnan(found[0]))

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mcstudy.numeric.elementary import as_bits
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, splat, store
 from mcstudy.numeric.threads import in_threads
-from mcstudy.stats.arrays import Floats, as_floats, check_alignment, require, row
+from mcstudy.stats.arrays import Floats, as_floats, check_alignment, require
 from mcstudy.stats.smoothing.sample import BAD_VALUES, OK, as_sample
-from mcstudy.stats.smoothing.scans import count_below, is_valid, weight_of
+from mcstudy.stats.smoothing.scans import Data, count_below, data_set, is_valid, weight_of
 
 _COLUMNS = np.eye(LANES)
+_HASH_BITS, _GOLDEN_RATIO = 12, np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -56,36 +59,73 @@ def stratum_means(
     array([5. , 1.5, 7. ])
     """
     check_alignment(x, y=y, weights=weights)
-    values = np.asarray(x)
-    is_text = values.dtype.kind in "USO" and any(isinstance(value, (str, bytes)) for value in values.flat)
-    if is_text and values.dtype.kind == "O":
-        require("x", values, np.vectorize(isinstance)(values, str), "all text or all numbers")
-    elif not is_text:
-        values = as_floats("x", x)
-    if strata is not None:
-        labels = np.array(strata if is_text else as_floats("strata", strata))
-        if labels.ndim != 1 or not 0 < len(labels) == len(set(labels[labels == labels].tolist())):
-            raise ValueError(f"strata must be a list of distinct values, not {strata!r}")
-    elif values.ndim > 1:
+    if not hasattr(getattr(x, "dtype", None), "kind"):  # a pandas column keeps its own, faster, type
+        x = np.asarray(x)
+    if strata is None and np.ndim(x) > 1:
         raise ValueError("strata must be given when x is a block: list the values that x can take")
+    given = None if strata is None else _checked(strata)
+    if _are_names(x, given):
+        values, labels = _coded(x, given)
+        codes = np.arange(float(len(labels)))
     else:
-        labels = np.unique(values)
+        values = as_floats("x", x)
+        found = np.unique(_unrepeated(values.ravel())) if given is None else as_floats("strata", given)
+        labels = codes = np.array(found)
 
-    sample = as_sample(_positions("x", values, labels) if is_text else values, y, weights)
-    codes = np.arange(float(len(labels))) if is_text else labels
-    order = codes.argsort()
-    ascending = codes[order]
+    sample, order = as_sample(values, y, weights), codes.argsort()
     out, status = np.empty((sample.rows, 4, len(labels))), np.empty(sample.rows, np.int8)
-
-    def work(start: int, stop: int) -> None:
-        _strata_rows(*sample.arrays, ascending, order, out, status, start, stop)
-
+    work = partial(_strata_rows, sample.arrays, codes[order], order, out, status)
     in_threads(work, sample.rows, 4.0 * sample.n)
     if not sample.leading and status[0] != OK:
         sample.reject_bad_values()
         _positions("x", values, labels)
     mean, se, count, share = (sample.shaped(out[:, i], len(labels)) for i in range(4))
     return StratumMeans(np.broadcast_to(labels, mean.shape), mean, se, count, share, sample.shaped(status))
+
+
+def _checked(strata: ArrayLike) -> NDArray[Any]:
+    labels = np.array(strata)
+    if labels.ndim != 1 or not 0 < len(labels) == len(set(labels[labels == labels].tolist())):
+        raise ValueError(f"strata must be a list of distinct values, not {strata!r}")
+    return labels
+
+
+def _are_names(x: Any, strata: NDArray[Any] | None) -> bool:
+    """Whether x may be text, or holds identifiers so long that floats would confuse them."""
+    if x.dtype.kind not in "iu" or not x.size:
+        return x.dtype.kind in "USOT"
+    labels = x if strata is None else strata
+    return labels.dtype.kind in "iu" and not -(2**53) <= labels.min() <= labels.max() <= 2**53
+
+
+def _coded(x: Any, strata: NDArray[Any] | None) -> tuple[Floats, NDArray[Any]]:
+    """Each x's place among the strata, and those strata. Only the distinct values are compared."""
+    import pandas as pd
+
+    seen, found = pd.factorize(x.ravel() if isinstance(x, np.ndarray) else x, use_na_sentinel=False)
+    distinct = np.asarray(found)
+    is_text = np.array([isinstance(value, (str, bytes)) for value in distinct])
+    if strata is None:
+        alike = is_text if is_text.any() else ~pd.isna(distinct)
+        if not alike.all():
+            require("x", np.asarray(x), alike[seen], "all text or all numbers")
+        strata = np.sort(distinct)
+    places = pd.Index(strata).get_indexer(distinct)
+    if x.ndim == 1 and (places < 0).any():
+        require("x", np.asarray(x), places[seen] >= 0, "among the strata")
+    return places.astype(float).take(seen).reshape(x.shape), strata
+
+
+@kernel
+def _unrepeated(x: Floats) -> Floats:
+    """x less most of its repeats, which leaves little to sort: a small hash table notes the latest values."""
+    latest, kept, count = np.full(2**_HASH_BITS, math.nan), np.empty(len(x)), 0
+    for value in x:
+        slot = (np.uint64(as_bits(value)) * _GOLDEN_RATIO) >> np.uint64(64 - _HASH_BITS)
+        if latest[slot] != value:
+            latest[slot] = kept[count] = value
+            count += 1
+    return kept[:count]
 
 
 def _positions(name: str, values: ArrayLike, labels: NDArray[Any]) -> NDArray[np.intp]:
@@ -144,19 +184,11 @@ def stratum_sums(x: Floats, y: Floats, weights: Floats, strata: Floats, levels: 
 
 @kernel
 def _strata_rows(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    strata: Floats,
-    places: Any,
-    out: Floats,
-    status: Any,
-    start: int,
-    stop: int,
+    block: Data, strata: Floats, places: Any, out: Floats, status: Any, start: int, stop: int
 ) -> None:
     levels, sums = np.empty(len(strata)), aligned_zeros((len(strata), LANES))
     for r in range(start, stop):
-        valid = stratum_sums(row(x, r), row(y, r), row(weights, r), strata, levels, sums)
+        valid = stratum_sums(*data_set(block, r), strata, levels, sums)
         status[r], spoiler = (OK, 0.0) if valid else (BAD_VALUES, math.nan)
         for s, place in enumerate(places):
             count, mass, shift = sums[s, 1], sums[s, 2], sums[s, 3] / sums[s, 2]
@@ -166,4 +198,4 @@ def _strata_rows(
                 math.sqrt(squares / ((count - 1) * mass)) if count > 1 else math.nan
             )
             out[r, 2, place] = spoiler + count
-            out[r, 3, place] = spoiler + sums[s, 0] / x.shape[1]
+            out[r, 3, place] = spoiler + sums[s, 0] / block[0].shape[1]

@@ -15,8 +15,8 @@ from mcstudy.stats.smoothing.polynomial import (
     small_system,
 )
 from mcstudy.stats.smoothing.power_sums import power_moments, power_workspace
-from mcstudy.stats.smoothing.scans import common_level, count_below
-from mcstudy.stats.smoothing.shapes import GAUSSIAN
+from mcstudy.stats.smoothing.scans import Data, common_level, count_below
+from mcstudy.stats.smoothing.shapes import GAUSSIAN, Form
 
 Workspace = tuple[Floats, Floats, Floats, Floats]
 
@@ -47,23 +47,13 @@ def _next_cluster(x: Floats, at: Floats, out: Floats, start: int, h: float) -> t
 
 @leaf
 def quick_fits(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    at: Floats,
-    h: float,
-    shape: int,
-    degree: int,
-    derivative: int,
-    work: Workspace,
-    out: Floats,
-    information: Floats,
+    data: Data, at: Floats, h: float, form: Form, work: Workspace, out: Floats, information: Floats
 ) -> None:
     """Fits from shared sums, with NaN where those are too inexact: `careful_fit` then has the answer.
 
     An observation at a target has leverage weight / `information`.
     """
-    system, sums, grid, records = work
+    (x, y, weights), (shape, degree, derivative), (system, sums, grid, records) = data, form, work
     level, gridded = common_level(y), shape == GAUSSIAN
     # The grid cannot resolve points that cluster within a small part of h: they get a second turn.
     for second_turn in range(1 + (gridded and 0 < degree < len(x))):
@@ -86,11 +76,11 @@ def quick_fits(
                 for j in range(start, stop):
                     out[j] = information[j] = math.nan
                 continue
-            xs, ys, ws, targets = x[low:high], y[low:high], weights[low:high], at[start:stop]
+            near, targets = (x[low:high], y[low:high], weights[low:high]), at[start:stop]
             if gridded:
-                fill_grid(xs, ys, ws, level, targets, h, grid)
+                fill_grid(near, level, targets, h, grid)
             else:
-                power_moments(xs, ys, ws, level, targets, h, shape, degree, sums, records)
+                power_moments(near, level, targets, h, form, sums, records)
             for j in range(start, stop):
                 record = records[0 if gridded else j - start]
                 if gridded:
@@ -117,19 +107,10 @@ def gaussian_margin(weights: Floats) -> float:
 
 @leaf
 def careful_fit(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    at: float,
-    h: float,
-    shape: int,
-    degree: int,
-    derivative: int,
-    margin: float,
-    work: Floats,
-    system: Floats,
+    data: Data, at: float, h: float, form: Form, margin: float, work: Floats, system: Floats
 ) -> float:
     """`local_fit` on the points that can matter. A weight may be zero here."""
+    (x, y, weights), (shape, degree, _) = data, form
     low = high = count_below(x, at)
     radius = h
     if shape == GAUSSIAN:
@@ -144,9 +125,7 @@ def careful_fit(
         low -= 1
     while high < len(x) and x[high] - at <= radius:
         high += 1
-    return local_fit(
-        x[low:high], y[low:high], weights[low:high], at, h, shape, degree, derivative, work, system
-    )
+    return local_fit((x[low:high], y[low:high], weights[low:high]), at, h, form, work, system)
 
 
 @kernel
@@ -162,9 +141,8 @@ def smooth_sorted(
     out: Floats,
 ) -> None:
     """`kernel_smooth` for one bandwidth. x and `at` ascend, x has no ties and weights are positive."""
-    quick_fits(
-        x, y, weights, at, h, shape, degree, derivative, sweep_workspace(len(at)), out, np.empty(len(at))
-    )
+    data, form = (x, y, weights), (shape, degree, derivative)
+    quick_fits(data, at, h, form, sweep_workspace(len(at)), out, np.empty(len(at)))
     work, system, margin = fit_workspace(len(x)), small_system(), 0.0
     for j in range(len(at)):
         if math.isnan(out[j]):
@@ -172,4 +150,4 @@ def smooth_sorted(
                 out[j] = out[j - 1]
                 continue
             margin = margin or gaussian_margin(weights)
-            out[j] = careful_fit(x, y, weights, at[j], h, shape, degree, derivative, margin, work, system)
+            out[j] = careful_fit(data, at[j], h, form, margin, work, system)

@@ -51,6 +51,19 @@ def test_reference(case):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+def test_means_count_and_check_the_last_observation_at_any_length(kernel):
+    h = np.linspace(6, 9, 70)
+    for n in range(2, 67):
+        x, y, w = draw((2, n))
+        w[:, -1], y[1, -1] = 1, np.nan
+        for weights in (None, w, w > 0):
+            k = KERNELS[kernel]((x[0] - 5) / h[:, None]) * (1.0 if weights is None else 1.0 * weights[0])
+            means = kernel_smooth(x, y, 5, h, kernel, weights=weights)
+            np.testing.assert_allclose(means[0], k @ y[0] / k.sum(axis=1), atol=1e-13)
+            assert np.isnan(means[1]).all()
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("degree", range(4))
 @pytest.mark.parametrize("h", [0.11, 0.9, 7.0, 1e4])
 def test_every_path_equals_weighted_least_squares(kernel, degree, h):

@@ -78,3 +78,9 @@ def test_zero_weights_are_deleted_and_a_bad_row_fails_alone():
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         regression_spline(**{"x": range(20), "y": range(20)} | change)
+
+
+def test_quantile_knots_on_the_boundary_are_blamed_on_ties():
+    x = np.r_[np.zeros(20), np.arange(10)]
+    with pytest.raises(ValueError, match="ties in x"):
+        regression_spline(x, x, df=5)

@@ -5,7 +5,9 @@ import pytest
 from mcstudy.stats import stratum_means
 
 
-@pytest.mark.parametrize("levels", [np.arange(6), np.array([-3.5, 0, 0.1, 7, 1e9]), np.array(list("cab"))])
+@pytest.mark.parametrize(
+    "levels", [np.arange(6), np.array([-3.5, 0, 0.1, 7, 1e9]), np.array(list("cab")), 2**60 + np.arange(4)]
+)
 def test_equals_a_groupby(levels):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.choice(levels, 200), "y": 1e9 + rng.normal(size=200)})
@@ -15,6 +17,24 @@ def test_equals_a_groupby(levels):
     np.testing.assert_allclose(fit.se, groups.sem(), rtol=1e-12)
     np.testing.assert_array_equal(fit.count, groups.size())
     np.testing.assert_allclose(fit.predict(frame.x) - 1e9, groups.transform("mean"), atol=2e-7)
+
+
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series, pd.Categorical])
+@pytest.mark.parametrize("labels", [["b", "a"], [2**60 + 1, 2**60]])
+def test_given_strata_keep_their_order_and_identity(kind, labels):
+    fit = stratum_means(kind([labels[1], labels[0], labels[1]]), [1, 7, 3], strata=labels)
+    assert list(fit.strata) == labels and list(fit.mean) == [7, 2] and fit.predict(labels[1]) == 2
+
+
+def test_many_strata_are_all_found():
+    x = np.random.default_rng(0).integers(9000, size=30_000) / 7
+    fit, (strata, counts) = stratum_means(x, x), np.unique(x, return_counts=True)
+    np.testing.assert_array_equal([fit.strata, fit.count], [strata, counts])
+
+
+def test_unknown_text_fails_its_own_row():
+    fit = stratum_means([["a", "b"], ["a", "c"]], [[1, 2], [3, 4]], strata=["a", "b"])
+    np.testing.assert_array_equal(fit.mean, [[1, 2], [np.nan, np.nan]])
 
 
 def test_weights_and_empty_strata():
@@ -40,6 +60,8 @@ def test_a_bad_row_fails_alone():
     [
         ({"x": [1, np.nan, 3]}, r"x\[1\] is nan"),
         ({"x": pd.Series(["a", None, "b"])}, r"x\[1\] is"),
+        ({"x": np.array(["a", 1, "b"], object)}, r"all text or all numbers, but x\[1\] is 1"),
+        ({"x": list("abc"), "strata": list("ac")}, r"among the strata, but x\[1\] is b"),
         ({"strata": [1, 2]}, r"among the strata, but x\[2\] is 3"),
         ({"strata": [1, 2, 3, 3]}, "distinct values"),
         ({"x": [[1, 2, 3]]}, "strata must be given"),
