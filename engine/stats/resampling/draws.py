@@ -6,7 +6,7 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, leaf_inline
 from mcstudy.random.counter import HALF, LOW
 from mcstudy.random.pairs import bit_pairs
 from mcstudy.random.philox import fill_integers, fill_normal, fill_uniform, integer_below
@@ -15,7 +15,7 @@ from mcstudy.stats.arrays import Floats, row
 Keys = NDArray[np.uint64]
 Indices = NDArray[np.uint32]
 
-_TWO_A_WORD = 1500  # up to this n, at most one word in 1,900 is rejected
+_MOST_OUTCOMES = 1500**2  # of a word; then at most one word in 1,900 is rejected
 _WORDS = 512
 
 
@@ -23,28 +23,41 @@ _WORDS = 512
 def fill_indices(key: Any, stream: int, n: int, out: Indices) -> None:
     """Unbiased integers below n.
 
-    For small n, each 32-bit word gives the two base-n digits of an unbiased integer below n², by
-    Lemire's method: the word is rejected if what remains of it is under 2³² mod n².
+    For small n, each 32-bit word gives the d base-n digits of an unbiased integer below nᵈ, by Lemire's
+    method: the word is rejected if what remains of it is under 2³² mod nᵈ.
     """
-    if n > _TWO_A_WORD:
+    if n * n > _MOST_OUTCOMES or n == 1:
         fill_integers(key, stream, n, out)
         return
-    bits, pairs = np.empty(_WORDS // 2, np.uint64), out[: len(out) // 2 * 2].view(np.uint64)
-    words, bound, threshold = bits.view(np.uint32), uint64(n) & LOW, np.uint32(2**32 % (n * n))
-    for start in range(0, len(pairs), _WORDS):
-        bit_pairs(_WORDS // 4, (bits, (key, stream, 1 + start // _WORDS), None))
-        part, least = pairs[start : start + _WORDS], np.uint32(LOW)
-        for i in range(len(part)):
-            first = words[i] * bound
-            second = (first & LOW) * bound
-            part[i], least = (first >> HALF) | (second & ~LOW), min(least, np.uint32(second))
-        if least < threshold:
-            for i in range(len(part)):
-                if np.uint32(words[i] * bound * bound) < threshold:
-                    for j in range(2 * (start + i), 2 * (start + i + 1)):
-                        out[j] = integer_below(key, stream, j, n)
-    for j in range(2 * len(pairs), len(out)):
-        out[j] = integer_below(key, stream, j, n)
+    digits, outcomes = 2, n * n
+    while outcomes * n <= _MOST_OUTCOMES:
+        digits, outcomes = digits + 1, outcomes * n
+    bits, whole = np.empty(_WORDS // 2, np.uint64), len(out) // 2 * 2
+    words, pairs, threshold = bits.view(np.uint32), out[:whole].view(np.uint64), np.uint32(2**32 % outcomes)
+    for start in range(0, whole, digits * _WORDS):
+        bit_pairs(_WORDS // 4, (bits, (key, stream, 1 + start // (digits * _WORDS)), None))
+        stop, power = min(start + digits * _WORDS, whole), 1
+        for first in range(start, stop, _WORDS):
+            _fill_digits(bits, power, n, pairs, first // 2, min(_WORDS, stop - first) // 2)
+            power *= n
+        least = np.uint32(LOW)
+        for i in range(_WORDS):
+            least = min(least, np.uint32(words[i] * outcomes))
+        for i in range(_WORDS if least < threshold else 0):
+            if np.uint32(words[i] * outcomes) < threshold:
+                for j in range(start + i, stop, _WORDS):
+                    out[j] = integer_below(key, stream, j, n)
+    if whole < len(out):
+        out[whole] = integer_below(key, stream, whole, n)
+
+
+@leaf_inline
+def _fill_digits(bits: Keys, power: int, n: int, pairs: Keys, first: int, count: int) -> None:
+    """The digit of each word that comes after those worth `power`, for two words at once."""
+    skip, base = uint64(power) & LOW, uint64(n) & LOW
+    for i in range(count):
+        low, high = ((bits[i] & LOW) * skip & LOW) * base, ((bits[i] >> HALF) * skip & LOW) * base
+        pairs[uint64(first + i)] = (low >> HALF) | (high & ~LOW)
 
 
 @kernel

@@ -14,14 +14,14 @@ _STRIDE = 32
 
 class Median(Statistic):
     def direct(self, sample: Sample) -> Floats:
-        return np.stack([_middle(np.sort(array)) for array in sample.arrays], axis=1)
+        return np.stack([_median(array) for array in sample.arrays], axis=1)
 
     def replicates(self, scheme: Scheme) -> Floats | None:
         sample = scheme.sample
         if not isinstance(scheme, Pairs) or sample.clusters is not None:
             return None
         values = np.stack(sample.arrays, axis=1)
-        ordered, ranks = np.sort(values), _ranks(values)
+        ordered, ranks = _ranked(values)
         out = np.empty((*values.shape[:2], scheme.resamples))
 
         def select(tile: Tile, draw: Draw) -> None:
@@ -34,7 +34,7 @@ class Median(Statistic):
     def changes(self, sample: Sample) -> Floats | None:
         """With a unit's ranks r₀ < r₁ < … left out, rank k of the rest is k + #{j: rⱼ − j ≤ k}."""
         values, n = np.stack(sample.arrays, axis=1), sample.n
-        ordered, ranks = np.sort(values), _ranks(values)
+        ordered, ranks = _ranked(values)
         if sample.clusters is None:
             middles = [k + (ranks <= k) for k in ((n - 2) // 2, (n - 1) // 2)]
         else:
@@ -46,18 +46,22 @@ class Median(Statistic):
                 for k in ((n - sizes - 1) // 2, (n - sizes) // 2)
             ]
         low, high = (np.take_along_axis(ordered, each % n, axis=-1) for each in middles)
-        return (low + high) / 2 - _middle(ordered)[..., None]
+        return (low + high) / 2 - (ordered[..., (n - 1) // 2, None] + ordered[..., n // 2, None]) / 2
 
 
-def _middle(ordered: Floats) -> Floats:
-    n = ordered.shape[-1]
-    return (ordered[..., (n - 1) // 2] + ordered[..., n // 2]) / 2
+def _median(values: Floats) -> Floats:
+    """NaN if a value is, which a partition puts in the upper half."""
+    n = values.shape[-1]
+    halves = np.partition(values, n // 2)
+    middle = (halves[..., : (n + 1) // 2].max(axis=-1) + halves[..., n // 2]) / 2
+    return np.where(np.isnan(halves[..., n // 2 :].max(axis=-1)), np.nan, middle)
 
 
-def _ranks(values: Floats) -> Indices:
-    ranks = np.empty(values.shape, np.uint32)
-    np.put_along_axis(ranks, values.argsort(), np.arange(values.shape[-1], dtype=np.uint32), axis=-1)
-    return ranks
+def _ranked(values: Floats) -> tuple[Floats, Indices]:
+    """The values in order, and each one's rank."""
+    order, ranks = values.argsort(), np.empty(values.shape, np.uint32)
+    np.put_along_axis(ranks, order, np.arange(values.shape[-1], dtype=np.uint32), axis=-1)
+    return np.take_along_axis(values, order, axis=-1), ranks
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import kernel, leaf
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, root, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.panels import plain_int
@@ -30,11 +30,17 @@ def fits_a_table(n: int, p: int) -> bool:
     return term_count(p) * n <= _MOST_TERMS
 
 
-@kernel
+@register_jitable  # called from Python, it gets NumPy's large pages
 def row_terms(basis: Floats, residuals: Floats) -> Floats:
     """Shape (data sets, n, terms)."""
+    terms = np.empty((len(basis), basis.shape[1], term_count(basis.shape[2])))
+    _fill_terms(basis, residuals, terms)
+    return terms
+
+
+@kernel
+def _fill_terms(basis: Floats, residuals: Floats, terms: Floats) -> None:
     count, n, p = basis.shape
-    terms = np.empty((count, n, term_count(p)))
     for r in range(count):
         for i in range(n):
             for j in range(p + 1):
@@ -42,7 +48,6 @@ def row_terms(basis: Floats, residuals: Floats) -> Floats:
                 for k in range(np.uintp(j)):
                     terms[r, i, first + k] = value * basis[r, i, k]
                 terms[r, i, first + np.uintp(j)] = value * value
-    return terms
 
 
 @leaf
@@ -80,7 +85,7 @@ def refit(sums: Floats, coef: Floats, transform: Floats, df: Floats, first: Any,
     lines = new_stack((plain_int(5), p))
     floors, step, work, result = lines[0], lines[1], lines[2], lines[3:].reshape(2 * p, LANES)
     for r in range(len(sums)):
-        own = sums[r]
+        own, own_transform = sums[r], transform[r]
         for j in range(p):
             store(floors, (j,), splat(SMALLEST_PIVOT if coef[r, j] == coef[r, j] else -1.0))
         for b in range(0, count, LANES):
@@ -89,23 +94,35 @@ def refit(sums: Floats, coef: Floats, transform: Floats, df: Floats, first: Any,
                 for k in range(j + 1):
                     store(gram, (j, k), load(terms, (j * (j + 1) // 2 + k,)))
             solve_stack(gram, floors, factor, step)
-            rss = load(factor, (p, p)) * load(factor, (p, p))
-            sigma2 = if_greater(SMALLEST_PIVOT * load(gram, (p, p)), rss, np.nan, rss) / df[r]
             for j in range(p):
                 value = splat(0.0)
                 for k in range(p):
                     value += transform[r, j, k] * load(step, (k,))
                 store(result, (j,), coef[r, j] + value)
-                if out.shape[1] > p:
-                    variance = 0.0 * load(result, (j,))
-                    for k in range(p):
-                        solved = splat(transform[r, j, k])
-                        for i in range(k):
-                            solved -= load(factor, (k, i)) * load(work, (i,))
-                        solved *= load(factor, (k, k))
-                        store(work, (k,), solved)
-                        variance += solved * solved
-                    store(result, (p + j,), root(variance * sigma2))
+            if out.shape[1] > p:
+                _fill_errors(gram, factor, own_transform, df[r], work, result)
             for j in range(out.shape[1]):
-                for lane in range(min(LANES, count - b)):
-                    out[r, j, np.uint64(first + b + lane)] = result[j, lane]
+                if b + LANES <= count:
+                    store(out, (r, j, first + b), load(result, (j,)))
+                for lane in range(count - b if b + LANES > count else 0):
+                    out[r, j, first + b + lane] = result[j, lane]
+
+
+@leaf_inline
+def _fill_errors(
+    gram: Floats, factor: Floats, transform: Floats, df: float, work: Floats, result: Floats
+) -> None:
+    """After `solve_stack`, put classical standard errors below the p coefficients in `result`."""
+    p = len(transform)
+    rss = load(factor, (p, p)) * load(factor, (p, p))
+    sigma2 = if_greater(SMALLEST_PIVOT * load(gram, (p, p)), rss, np.nan, rss) / df
+    for j in range(p):
+        variance = 0.0 * load(result, (j,))
+        for k in range(p):
+            solved = splat(transform[j, k])
+            for i in range(k):
+                solved -= load(factor, (k, i)) * load(work, (i,))
+            solved *= load(factor, (k, k))
+            store(work, (k,), solved)
+            variance += solved * solved
+        store(result, (p + j,), root(variance * sigma2))

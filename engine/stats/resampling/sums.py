@@ -1,6 +1,7 @@
 """Resampling sums instead of rows: a table of each unit's terms is added up by index."""
 
 import numpy as np
+from numba.extending import register_jitable
 
 from mcstudy.numeric.jit import kernel
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store
@@ -32,18 +33,24 @@ class Terms:
             out[..., first : first + indices.shape[1]] = self.sums(data_sets, indices)[..., : self.width].mT
 
 
-@kernel
+@register_jitable  # called from Python, it gets NumPy's large pages
 def in_panels(terms: Floats) -> Floats:
     """Shape (data sets, panels, units, 8)."""
     count, units, width = terms.shape
     table = aligned_zeros((count, -(-width // LANES), units, LANES))
+    _fill_panels(terms, table)
+    return table
+
+
+@kernel
+def _fill_panels(terms: Floats, table: Floats) -> None:
+    count, units, width = terms.shape
     for r in range(count):
         for i in range(units):
             for panel in range(width // LANES):
                 store(table, (r, panel, i), load(terms, (r, i, panel * LANES)))
             for k in range(width % LANES):
                 table[r, -1, i, k] = terms[r, i, np.uintp(width // LANES * LANES + k)]
-    return table
 
 
 @kernel

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import kernel, leaf_inline
@@ -57,12 +58,20 @@ def whiten(X: Floats, y: Floats, weights: Floats | None = None) -> Whitened:
     return Whitened(coef, centred @ inverse, transform, residuals, root_weights)
 
 
-@kernel
+@register_jitable  # called from Python, it gets NumPy's large pages
 def fit_each(X: Floats, y: Floats, weights: Floats) -> tuple[Floats, ...]:
     """The parts of a `Whitened`, whose basis is `centred` times `inverse`. All are NaN without a fit."""
     count, n, p = X.shape
     coef, residuals, roots = np.empty((count, p)), np.empty((count, n)), np.empty((count, n))
     centred, inverse, transform = np.empty(X.shape), np.empty((count, p, p)), np.empty((count, p, p))
+    parts = coef, residuals, roots, centred, inverse, transform
+    _fill_fits(X, y, weights, parts)
+    return parts
+
+
+@kernel
+def _fill_fits(X: Floats, y: Floats, weights: Floats, parts: tuple[Floats, ...]) -> None:
+    (count, n, p), (coef, residuals, roots, centred, inverse, transform) = X.shape, parts
     space = workspace(n, p)
     for r in range(count):
         solution = fit_into(X[r], y[r], weights[r], space, coef[r], residuals[r])
@@ -76,7 +85,6 @@ def fit_each(X: Floats, y: Floats, weights: Floats) -> tuple[Floats, ...]:
         for j in range(p):
             for k in range(p):
                 inverse[r, j, k], transform[r, j, k] = unit * space.inverse[k, j], unit * transform[r, j, k]
-    return coef, residuals, roots, centred, inverse, transform
 
 
 @leaf_inline

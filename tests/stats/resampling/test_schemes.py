@@ -137,3 +137,22 @@ def test_clusters_and_blocks_cover_dependent_data():
         assert_near_nominal(
             bootstrap(series, "mean", 199, rng, scheme=scheme, block_length=12), 0, ["bca"], 0.03
         )
+
+
+@pytest.mark.parametrize("n", [2, 7, 25])
+def test_the_digits_of_one_word_are_independent(n):
+    """They lie 512 places apart."""
+    drawn = uniform_indices(np.array([5], np.uint64), 0, 800, 512, n)[0].astype(int)
+    for lag in (1, 2, 3):
+        counts = np.bincount((n * drawn[:-lag] + drawn[lag:]).ravel(), minlength=n * n)
+        assert scipy.stats.chisquare(counts).pvalue > 1e-4
+
+
+def test_a_simulated_nan_fails_a_median():
+    def spoil(rng, values):
+        values[0] = np.nan if rng.random() < 0.5 else 0
+        return values
+
+    with pytest.warns(RuntimeWarning, match="resamples failed"):
+        result = bootstrap(np.arange(9.0), "median", 200, 1, scheme=spoil)
+    assert np.nanmin(result.replicates) == np.nanmax(result.replicates) == 4
