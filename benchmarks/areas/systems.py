@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numba
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtrit
@@ -12,6 +13,8 @@ from scipy.special import ndtr, stdtrit
 from benchmarks.commands import seconds_per_replication
 from benchmarks.harness import Ratio, r_seconds, seconds
 from mcstudy.stats import sur, sur_search
+from mcstudy.stats.arrays import as_floats
+from mcstudy.stats.systems.gls import System, fit_systems, new_estimates
 
 LDT_SEARCH = 34e-3  # stated for ldt 0.2.0's C++ on the example
 
@@ -52,6 +55,25 @@ def time_fit() -> Iterator[Ratio]:
         yield Ratio(name, seconds(partial(sur, Xs, Y)), {"NumPy": seconds(partial(numpy_fgls, Xs, Y))})
 
 
+def time_njit() -> Iterator[Ratio]:
+    X, Y = draw(50, 6)
+    system, Xs = (
+        System(np.arange(6), np.array([0, 3, 6]), True, False, 0, np.zeros(4)),
+        np.split(X, 2, axis=1),
+    )
+
+    @numba.njit
+    def fit(X: Any, Y: Any, system: System) -> Any:
+        out = new_estimates(1, 50, 2, np.ones(6, np.bool_))
+        fit_systems(X, Y, system, out, 0, 1)
+        return out.coef[0]
+
+    ours = partial(fit, as_floats("X", X)[None], as_floats("Y", Y)[None], system)
+    np.testing.assert_allclose(ours(), numpy_fgls(Xs, Y)[0])
+    peer = seconds(partial(numpy_fgls, Xs, Y))
+    yield Ratio("SUR in @njit code, n=50, 2 equations of 3", seconds(ours), {"NumPy": peer})
+
+
 def time_formula() -> Iterator[Ratio]:
     X, Y = draw(200, 4)
     table, formulas = pd.DataFrame(np.c_[X, Y], columns=list("abcduv")), ["u ~ a + b", "v ~ b + c + d"]
@@ -81,6 +103,20 @@ def numpy_fits(X: Any, Y: Any) -> tuple[Any, ...]:
     V = np.linalg.inv(np.where(both, normal, np.eye(m * k))) * both
     B = (V @ (precision @ cross.mT).reshape(*free.shape, 1)).reshape(*gram.shape[:-2], m, k).mT
     return B, V, (squares - cross.mT @ B - B.mT @ cross + B.mT @ gram @ B) / n, free
+
+
+def numpy_significance(X: Any, Y: Any) -> tuple[Any, ...]:
+    B, *rest = numpy_fits(X, Y)
+    return B, *rest, Y - X @ B
+
+
+def time_significance() -> Iterator[Ratio]:
+    for rows, n, m, k in [((), 80, 3, 6), ((200,), 80, 3, 6), ((), 5000, 4, 12)]:
+        X, Y = draw(n, k, m, rows)
+        ours = partial(sur, X, Y, significance=0.1)
+        np.testing.assert_allclose(ours().coef, numpy_fits(X, Y)[0].mT.reshape(*rows, -1), atol=1e-9)
+        name = f"SUR with a significance search, {f'{rows[0]} fits, ' if rows else ''}n={n:,}, {m} equations of {k}"
+        yield Ratio(name, seconds(ours), {"NumPy": seconds(partial(numpy_significance, X, Y))})
 
 
 def numpy_search(X: Any, Y: Any, sizes: list[int], orders: Any) -> Any:

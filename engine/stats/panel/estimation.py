@@ -25,9 +25,10 @@ def fit_one(
 ) -> dict[str, Any]:
     network, options, schema = settings.layout.network, settings.training, settings.schema
     scaling = column_scaling(sample.inputs)
-    if not (np.isfinite(scaling).all() and np.abs(sample.y).max() <= 1e150):
+    largest = np.abs(sample.y).max()
+    if not (np.isfinite(scaling).all() and (largest == 0 or 1e-90 < largest < 1e150)):
         schema.require_finite(sample)
-        raise DataSetError("the squares of the data overflow: rescale values beyond 1e150")
+        raise DataSetError("the squares of the data overflow or underflow: rescale them")
     codes, labels = unit_codes(sample.units)
     if len(labels) == len(codes):
         raise DataSetError(

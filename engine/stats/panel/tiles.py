@@ -83,19 +83,24 @@ def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling:
 
 @kernel
 def column_scaling(inputs: Floats) -> Floats:
-    """Means and standard deviations, in two rows. A constant column gets scale 1 and becomes exactly 0."""
+    """Means and standard deviations, in two rows. A constant column gets scale 1 and becomes exactly 0.
+
+    A column whose squares underflow gets scale NaN.
+    """
     n, columns = inputs.shape
-    scaling = np.zeros((2, columns))
+    scaling, moves = np.zeros((2, columns)), np.zeros(columns)
     for i in range(n):
         for j in range(columns):
             scaling[0, j] += inputs[i, j] - inputs[0, j]
+            moves[j] += abs(inputs[i, j] - inputs[0, j])
     for j in range(columns):
         scaling[0, j] = inputs[0, j] + scaling[0, j] / n
     for i in range(n):
         for j in range(columns):
             scaling[1, j] += (inputs[i, j] - scaling[0, j]) ** 2
     for j in range(columns):
-        scaling[1, j] = 1.0 if scaling[1, j] == 0 else np.sqrt(scaling[1, j] / (n - 1))
+        spread = np.sqrt(scaling[1, j] / (n - 1))
+        scaling[1, j] = 1.0 if moves[j] == 0 else spread if spread > 1e-150 else np.nan
     return scaling
 
 

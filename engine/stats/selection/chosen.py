@@ -179,7 +179,7 @@ class SelectedFit(WLSFit):
         if self._coding and (hasattr(data, "columns") or hasattr(data, "keys")):
             terms = [term for t, term in enumerate(self.candidates) if self.selected[..., t].any()]
             given = _coding_of(self._coding, terms).matrix(data)[..., : used.sum()]
-        elif self._names and hasattr(data, "columns"):
+        elif self._names and hasattr(data, "columns") and tuple(map(str, data.columns)) != self._names:
             labels = {str(label): label for label in data.columns}
             if absent := [name for name in compress(self._names, used) if name not in labels]:
                 raise ValueError(f"X has no column {absent[0]!r}")

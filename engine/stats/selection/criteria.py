@@ -35,6 +35,19 @@ def statistic(criterion: int, gain: float, rss: float, df: int, df_resid: int, n
 
 
 @leaf
+def surely_lacks(
+    needed: float, criterion: int, gain: float, rss: float, df: int, df_resid: int, n: int
+) -> bool:
+    """Whether a test's `evidence` is under `needed` even by the normal tail, which is quick to compute.
+
+    No tail of χ² or, on one df, of F is lighter than that.
+    """
+    if criterion >= AIC or (criterion == F and df > 1):
+        return False
+    return math.erfc(math.sqrt(statistic(criterion, gain, rss, df, df_resid, n) / 2)) > math.exp(-needed)
+
+
+@leaf
 def evidence(criterion: int, gain: float, rss: float, df: int, df_resid: int, n: int) -> float:
     """Minus the log of the term's p-value, or the fall in AIC or BIC that it brings."""
     if df == 0:

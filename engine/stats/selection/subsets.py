@@ -77,7 +77,9 @@ def best_subsets(
         raise ValueError("the terms in every model leave no residual degrees of freedom")
     if not problem.leading and facts[0, STATUS]:
         report(problem, facts[0, STATUS])
-    sizes, places = np.nonzero((rss < np.inf).any(axis=0) | (np.arange(rss[:1].size) == 0).reshape(shape[1:]))
+    listed = (rss < np.inf).any(axis=0)
+    listed[0, 0] = True  # even if every data set failed
+    sizes, places = np.nonzero(listed)
     rss, shaped = rss[:, sizes, places], problem.shaped
     rss[rss == np.inf] = np.nan
     models = (sizes[None], selected[:, sizes, places], rss, ranks[:, sizes, places], facts)

@@ -12,7 +12,7 @@ from mcstudy.stats.regression.panels import plain_int
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 from mcstudy.stats.selection.candidates import Integers
 from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N
-from mcstudy.stats.selection.criteria import AIC, evidence, statistic
+from mcstudy.stats.selection.criteria import AIC, evidence, statistic, surely_lacks
 from mcstudy.stats.selection.updating import (
     ALIASED,
     Model,
@@ -150,7 +150,8 @@ def _best_move(
         if best < 0 or (adding and best_df == 0):
             continue
         if math.isnan(best_value):
-            best_value = evidence(*_comparison(model, criterion, best_gain, best_df, adding, rss, rank, n))
+            test = _comparison(model, criterion, best_gain, best_df, adding, rss, rank, n)
+            best_value = 0.0 if surely_lacks(rule.stay, *test) else evidence(*test)
         if adding and best_value - rule.enter > max(margin, 0.0):
             move, move_df = best, best_df
         elif not adding and (best_value <= rule.stay or best_df == 0):

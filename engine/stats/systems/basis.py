@@ -28,7 +28,7 @@ Integers = NDArray[np.int64]
 
 OK, BAD_VALUES, COLLINEAR, SINGULAR = range(4)
 # How the panel's rows come from X: its own columns, a centred copy for each equation, or an orthonormal one.
-_DIRECT, _COPIED, _ROTATED = range(3)
+UNBUILT, _DIRECT, _COPIED, _ROTATED = range(4)
 
 
 class Basis(NamedTuple):
@@ -87,9 +87,14 @@ def _inspect(X: Regressors, basis: Basis) -> None:
 
 
 @leaf_inline
-def _choose(Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool_], basis: Basis) -> int:
-    """Number the free coefficients and centre on the first row. Returns how to fill the panel."""
-    count = 0
+def _choose(
+    Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool_], basis: Basis
+) -> tuple[int, bool]:
+    """Number the free coefficients and centre on the first row.
+
+    Returns how to fill the panel, and whether that moved a centre.
+    """
+    count, moved = 0, False
     m, centres = len(edges) - 1, basis.centres
     for j in range(m):
         first, intercept = count, -1
@@ -99,6 +104,7 @@ def _choose(Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool
                 if intercept < 0 and basis.ones[columns[a]]:
                     intercept = count - first
                 count += 1
+        moved |= (intercept < 0) != (basis.intercepts[j] < 0)
         basis.starts[j + 1], basis.intercepts[j] = count, intercept
         centres[2, j] = Y[0, j] if intercept >= 0 else 0.0
         for d in range(first, count):
@@ -106,8 +112,8 @@ def _choose(Y: Floats, columns: Integers, edges: Integers, free: NDArray[np.bool
             centres[1, basis.sources[d]] = centres[0, d]
     for d in range(count):
         if centres[0, d] != centres[1, basis.sources[d]]:  # equations share a column, but not its centre
-            return _COPIED
-    return _DIRECT
+            return _COPIED, moved
+    return _DIRECT, moved
 
 
 @leaf_inline
@@ -171,24 +177,28 @@ def build_basis(
     free: NDArray[np.bool_],
     basis: Basis,
     coef: Floats,
+    before: int,
 ) -> tuple[int, int]:
-    """Returns a status, and the mode for `load_rows`."""
-    _inspect(X, basis)
-    (n, m), mode = Y.shape, _choose(Y, columns, edges, free, basis)
+    """Returns a status, and the mode for `load_rows`. `before` is the mode of a basis that the same data
+    had with more `free`, whose products may still serve."""
+    if before == UNBUILT:
+        _inspect(X, basis)
+    (n, m), (mode, moved) = Y.shape, _choose(Y, columns, edges, free, basis)
     while True:
         if mode != _DIRECT:
             basis.centres[1].fill(0.0)
             for d in range(basis.starts[m]):
                 basis.places[d] = m + d
         gram, size = basis.gram, m + (X.table[-1, STOP] if mode == _DIRECT else basis.starts[m])
-        clear(gram)
-        for start in range(0, n, PANEL_ROWS):
-            count = min(n - start, PANEL_ROWS)
-            load_rows(X, Y, basis, mode, start, count)
-            add_gram(basis.panel, size, padded(count), basis.raw[-1], gram)
-        for a in range(size):
-            for b in range(a):
-                gram[b, a] = gram[a, b]
+        if moved or not before == mode == _DIRECT:
+            clear(gram)
+            for start in range(0, n, PANEL_ROWS):
+                count = min(n - start, PANEL_ROWS)
+                load_rows(X, Y, basis, mode, start, count)
+                add_gram(basis.panel, size, padded(count), basis.raw[-1], gram)
+            for a in range(size):
+                for b in range(a):
+                    gram[b, a] = gram[a, b]
         status, accurate = _factor(basis, mode == _ROTATED, coef)
         if status != OK or accurate or mode == _ROTATED:
             return status, mode

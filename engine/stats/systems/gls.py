@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, load, store
 from mcstudy.stats.arrays import Floats, row_index
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, dot, padded
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, dot, padded, plain_int
 from mcstudy.stats.regression.triangular import (
     GRAM_TOLERANCE,
     MAX_INFLATION,
@@ -21,7 +21,16 @@ from mcstudy.stats.regression.triangular import (
     cholesky_inverse,
     invert_lower,
 )
-from mcstudy.stats.systems.basis import OK, SINGULAR, Basis, build_basis, load_rows, new_basis, to_original
+from mcstudy.stats.systems.basis import (
+    OK,
+    SINGULAR,
+    UNBUILT,
+    Basis,
+    build_basis,
+    load_rows,
+    new_basis,
+    to_original,
+)
 from mcstudy.stats.systems.regressors import STOP, Regressors, locate
 
 # Residuals under this share of the response's sum of squares are rounding: the fit is exact.
@@ -75,7 +84,7 @@ class _Solution(NamedTuple):
     root: Floats  # its covariance is root root′
     normal: Floats
     line: Floats
-    cross: Floats  # the least-squares residuals' products with the panel's rows
+    cross: Floats  # the residuals' products with the panel's rows
     products: Floats  # E′E
     factor: Floats
     precision: Floats
@@ -107,7 +116,7 @@ def _subtract_fit(basis: Basis, coef: Floats, rows: Floats, count: int, out: Flo
 
 @leaf_inline
 def _products_from_gram(basis: Basis, fit: _Solution) -> bool:
-    """E′E for least squares, with no pass over the rows. False if too many of its digits cancel."""
+    """E′E from `fit.cross`, with no pass over the rows. False if too many of its digits cancel."""
     starts, places, m = basis.starts, basis.places, len(fit.products)
     for j in range(m):
         for i in range(j + 1):
@@ -225,34 +234,40 @@ def _drop_insignificant(
 def _fit_system(
     X: Regressors, Y: Floats, system: System, basis: Basis, fit: _Solution, out: Estimates, r: int
 ) -> int:
-    (n, m), free, coef, sigma = Y.shape, out.free[r], out.coef[r], out.sigma[r]
+    (n, m), free, coef, vcov, sigma = Y.shape, out.free[r], out.coef[r], out.vcov[r], out.sigma[r]
+    mode, last = plain_int(UNBUILT), False
     for done in range(system.rounds + 1):
         coef.fill(0.0)
-        status, mode = build_basis(X, Y, system.columns, system.edges, free, basis, coef)
+        status, mode = build_basis(X, Y, system.columns, system.edges, free, basis, coef, mode)
         if status != OK:
             return status
         _least_squares(basis, fit)
-        _subtract_fit(basis, fit.coef, basis.gram, len(basis.gram), fit.cross)
-        # A later round of GLS goes on from the last Σ, and needs no least-squares residuals.
-        for step in range(1 if done and system.fgls else 0, 2):
+        for step in range(2):  # least squares, then the estimate
             if step == 1:
                 for j in range(m):
                     for i in range(m):
                         fit.factor[j, i] = out.sigma_used[r, j, i] = sigma[j, i]
                 if not system.fgls:
                     _separate_root(basis, fit)
-                    break
-                if _gls_step(basis, fit) != OK:
+                elif _gls_step(basis, fit) != OK:
                     return SINGULAR
-            known = step == 0 and system.fgls and _products_from_gram(basis, fit)
+                _publish(basis, mode, fit, coef, vcov)
+                last = done == system.rounds or not _drop_insignificant(
+                    system.critical, basis, coef, vcov, free
+                )
+            if system.fgls and not last:
+                _subtract_fit(basis, fit.coef, basis.gram, len(basis.gram), fit.cross)
+            # A later round of GLS goes on from the last Σ, and OLS has its Σ after the first step.
+            if (step == 0 and done > 0) if system.fgls else step == 1:
+                continue
+            known = system.fgls and not last and _products_from_gram(basis, fit)
             for start in range(0, 0 if known else n, PANEL_ROWS):
                 count = min(n - start, PANEL_ROWS)
                 if n > PANEL_ROWS:
                     load_rows(X, Y, basis, mode, start, count)
                 _add_residuals(basis, fit, start, count, out.residuals[r])
             _covariance(basis, fit.products, n, system.geomean, sigma)
-        _publish(basis, mode, fit, coef, out.vcov[r])
-        if done == system.rounds or not _drop_insignificant(system.critical, basis, coef, out.vcov[r], free):
+        if last:
             break
     cholesky(fit.products, m, GRAM_TOLERANCE)
     out.loglik[r] = -0.5 * n * m * (math.log(2 * math.pi / n) + 1)

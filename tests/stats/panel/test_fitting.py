@@ -173,6 +173,8 @@ def test_plot_draws_the_fit_and_the_history():
         ({"X": np.where(np.arange(7) == 2, np.inf, X)}, r"X\[0, 2\] is inf"),
         ({"y": np.r_[np.nan, y[1:]]}, r"y\[0\] is nan"),
         ({"y": 1e160 * y}, "overflow"),
+        ({"y": 1e-160 * y}, "underflow"),
+        ({"X": 1e-200 * X}, "underflow"),
         ({"y": y[1:]}, "X has 61 rows, but y has 60"),
         ({"y": None}, "y must hold"),
         ({"units": [*units[:-1], None]}, r"units\[60\]"),

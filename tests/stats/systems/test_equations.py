@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
+import scipy.sparse
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_matches, cases, table
@@ -45,6 +46,22 @@ def test_significance_search_equals_the_direct_formulas(seed, significance, roun
     assert_allclose(fit.vcov, want.vcov, rtol=1e-9, atol=1e-14)
     assert_allclose(fit.resid_cov, want.sigma, rtol=1e-9)
     assert_allclose([fit.aic, fit.sic], [want.aic, want.sic], rtol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["fgls", "ols"])
+@pytest.mark.parametrize("intercepts", [[0, 0, 0], [5, 5, 5], [5, 0, 5]])
+@pytest.mark.parametrize("n", [40, 1100])
+def test_a_search_ends_with_the_fit_of_what_it_kept(method, intercepts, n):
+    X, Y = draw(8, n)
+    Y += intercepts
+    fit = sur(X, Y, method, significance=0.01, rounds=4)
+    stacked = scipy.linalg.block_diag(X, X, X)[:, fit.free]
+    precision = np.linalg.inv(fit.resid_cov_used) if method == "fgls" else np.eye(3)
+    weighted = scipy.sparse.kron(precision, scipy.sparse.eye(n)) @ stacked
+    assert not fit.free.all()
+    assert_allclose(fit.coef[fit.free], np.linalg.solve(weighted.T @ stacked, weighted.T @ Y.T.ravel()))
+    assert_allclose(fit.residuals, Y - fit.predict(X), atol=1e-12)
+    assert_allclose(fit.resid_cov, fit.residuals.T @ fit.residuals / n)
 
 
 def test_restrictions_equal_gls_on_the_stacked_system():
