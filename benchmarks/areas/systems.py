@@ -115,7 +115,8 @@ def time_significance() -> Iterator[Ratio]:
         X, Y = draw(n, k, m, rows)
         ours = partial(sur, X, Y, significance=0.1)
         np.testing.assert_allclose(ours().coef, numpy_fits(X, Y)[0].mT.reshape(*rows, -1), atol=1e-9)
-        name = f"SUR with a significance search, {f'{rows[0]} fits, ' if rows else ''}n={n:,}, {m} equations of {k}"
+        fits = f"{rows[0]} fits, " if rows else ""
+        name = f"SUR with a significance search, {fits}n={n:,}, {m} equations of {k}"
         yield Ratio(name, seconds(ours), {"NumPy": seconds(partial(numpy_significance, X, Y))})
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.errors import unknown
-from mcstudy.stats.regression.inputs import Problem
+from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.inputs import Problem, read_problem
 
 Integers = NDArray[np.intp]
 
@@ -35,7 +36,27 @@ class Candidates(NamedTuple):
         return mask
 
 
-def candidates_of(problem: Problem, terms: Sequence[Any] | None) -> Candidates:
+def read_candidates(
+    X: Any, y: Any, missing: str, weights: Any, terms: Sequence[Any] | None
+) -> tuple[Problem, Candidates]:
+    """A formula's timestamps get a new origin, unless that would change one of the models."""
+    problem = read_problem(X, y, missing, shift=True, weights=weights)
+    candidates = _candidates_of(problem, terms)
+    if problem.shift is not None and not _keeps_every_model(problem.shift[0], candidates):
+        problem = read_problem(X, y, missing, weights=weights)
+    return problem, candidates
+
+
+def _keeps_every_model(shift: Floats, candidates: Candidates) -> bool:
+    """Whether the design times `shift` adds to a term only itself, its margins and the intercept."""
+    labels, starts, columns, margins = candidates
+    owners = np.repeat(np.arange(len(labels)), np.diff(starts))
+    allowed = np.eye(len(labels), dtype=bool)
+    allowed[margins[:, 0], margins[:, 1]] = True
+    return not shift[np.ix_(columns, columns)][~allowed[np.ix_(owners, owners)]].any()
+
+
+def _candidates_of(problem: Problem, terms: Sequence[Any] | None) -> Candidates:
     """A formula's terms; or for arrays, each column or each group of columns that `terms` labels alike."""
     p = problem.X.shape[2]
     if problem.coding:

@@ -17,7 +17,6 @@ from mcstudy.stats.regression.core import workspace_in, workspace_size
 from mcstudy.stats.regression.inputs import ABSENT, Problem
 from mcstudy.stats.regression.linear import WLSFit, fill_result, result_arrays, result_fields
 from mcstudy.stats.regression.panels import clear, read_only
-from mcstudy.stats.regression.stacked import fit_alone
 from mcstudy.stats.regression.status import OK
 from mcstudy.stats.selection.candidates import Candidates, Integers
 
@@ -32,10 +31,8 @@ def fit_chosen(
 ) -> tuple[Any, ...]:
     """The fields of a `SelectedFit` of the terms whose `entry` is 0 or more, and any column in no term."""
     (_, n, p), arrays, shaped = problem.X.shape, result_arrays(problem), problem.shaped
-    included, data = (
-        np.empty((len(entry), p), bool),
-        (problem.X, problem.y, problem.vectors.get("weights", ABSENT)),
-    )
+    included = np.empty((len(entry), p), bool)
+    data = problem.X, problem.y, problem.vectors.get("weights", ABSENT)
     arguments, size = (*data, *candidates[1:3], statuses, entry, included, *arrays), workspace_size(n, p)
 
     def work(start: int, stop: int) -> None:
@@ -63,24 +60,12 @@ def _fit_rows(start: int, stop: int, X: Floats, y: Floats, w: Floats, *arrays: A
         k = _list_columns(starts, columns, entry[r], included[r], places)
         design, small = memory[: n * k].reshape(n, k), memory[n * k : k * (n + k + 4)].reshape(k + 4, k)
         _gather(X[row_index(X, r)], places, design)
+        space = workspace_in(memory[k * (n + k + 4) :], n, k)
         chosen, response, weights = read_only(design), y[row_index(y, r)], w[row_index(w, r)]
         own_coef, own_se, own_basis = small[-2], small[-1], small[:-2]
-        if not fit_alone(
-            chosen, response, weights, own_coef, own_se, fitted[r], residuals[r], totals[r], own_basis
-        ):
-            space = workspace_in(memory[k * (n + k + 4) :], n, k)
-            fill_result(
-                chosen,
-                response,
-                weights,
-                space,
-                own_coef,
-                own_se,
-                fitted[r],
-                residuals[r],
-                totals[r],
-                own_basis,
-            )
+        fill_result(
+            chosen, response, weights, space, own_coef, own_se, fitted[r], residuals[r], totals[r], own_basis
+        )
         _scatter(small, places, coef[r], se[r], basis[r])
         if totals[r, fits.INTERCEPT] >= 0:
             totals[r, fits.INTERCEPT] = places[int(totals[r, fits.INTERCEPT])]
@@ -133,8 +118,10 @@ def _scatter(small: Floats, places: Any, coef: Floats, se: Floats, basis: Floats
 def _coding_of(coding: Coding, terms: list[str]) -> Coding:
     """The coding of only these terms, with the levels, centres and knots that the whole one learnt."""
     chosen = replace(coding, formula=coding.model.with_terms(terms or ["1"]))
-    levels = {factor.text: coding._levels[i] for i, factor in enumerate(coding.model.factors)}
-    chosen._levels = {i: levels[factor.text] for i, factor in enumerate(chosen.model.factors)}
+    texts = [factor.text for factor in coding.model.factors]
+    places = dict(enumerate(texts.index(factor.text) for factor in chosen.model.factors))
+    chosen._levels = {new: coding._levels[old] for new, old in places.items()}
+    chosen.origins = {new: coding.origins[old] for new, old in places.items() if old in coding.origins}
     return chosen
 
 
@@ -186,9 +173,8 @@ class SelectedFit(WLSFit):
             given = as_floats("X", data[[labels[name] for name in compress(self._names, used)]])
         else:
             rows = as_floats("X", data)
-            return self._checked_rows(
-                "X", np.where(used, rows, 0.0) if rows.shape[-1:] == used.shape else rows
-            )
+            rows = np.where(used, rows, 0.0) if rows.shape[-1:] == used.shape else rows
+            return self._shifted(self._checked_rows("X", rows))
         rows = np.zeros((*given.shape[:-1], len(used)))
         rows[..., used] = given
         return self._checked_rows("X", rows)

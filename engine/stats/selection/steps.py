@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from mcstudy.errors import printable
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, one_of
-from mcstudy.stats.regression.inputs import read_problem
 from mcstudy.stats.regression.linear import log_weight, normal_loglik
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF
 from mcstudy.stats.selection import walk as tracing
-from mcstudy.stats.selection.candidates import Candidates, Integers, candidates_of
+from mcstudy.stats.selection.candidates import Candidates, Integers, read_candidates
 from mcstudy.stats.selection.chosen import SelectedFit, fit_chosen
 from mcstudy.stats.selection.coordinates import STATUS, Coordinates, coordinates_of
 from mcstudy.stats.selection.criteria import AIC, CRITERIA
@@ -53,16 +52,12 @@ def stepwise(
     each column, and columns with one label move together.
     """
     rule = _rule(direction, criterion, threshold)
-    problem = read_problem(X, y, missing, weights=weights)
-    candidates = candidates_of(problem, terms)
+    problem, candidates = read_candidates(X, y, missing, weights, terms)
     everything = start == "all" if isinstance(start, str) else start is None and direction == "backward"
     kept = candidates.marked("keep", keep)
     first = ~candidates.marked("start", None) if everything else candidates.marked("start", start)
-    found, search, (_, n, p) = (
-        coordinates_of(problem),
-        _Search(candidates, kept, first, rule),
-        problem.X.shape,
-    )
+    found, search = coordinates_of(problem), _Search(candidates, kept, first, rule)
+    _, n, p = problem.X.shape
     entry = np.empty((len(found.facts), len(kept)), np.intp)
     in_threads(
         lambda start, stop: search.run(start, stop, found, entry, _NO_TRACE),
@@ -76,7 +71,7 @@ def stepwise(
         )
     fields = fit_chosen(problem, candidates, entry, found.facts[:, STATUS].copy())
     fields += (*map(problem.shaped, found), search)
-    return StepwiseFit(*fields)
+    return StepwiseFit(*fields)._unshifted()
 
 
 def _rule(direction: str, criterion: str, threshold: Any) -> Rule:

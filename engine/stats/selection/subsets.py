@@ -18,7 +18,7 @@ from mcstudy.stats.regression.inputs import ABSENT, Problem, read_problem, repor
 from mcstudy.stats.regression.linear import log_weight, normal_loglik
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, NOT_CONVERGED, OK
 from mcstudy.stats.selection.branching import search_rows
-from mcstudy.stats.selection.candidates import Candidates, Integers, candidates_of
+from mcstudy.stats.selection.candidates import Candidates, Integers, read_candidates
 from mcstudy.stats.selection.chosen import SelectedFit, fit_chosen
 from mcstudy.stats.selection.coordinates import FULL_VARIANCE, INTERCEPT, STATUS, TOTAL_SS, N, coordinates_of
 
@@ -50,8 +50,8 @@ def best_subsets(
     arguments are those of `stepwise`. More than 40 terms need a small `max_size`, and a search
     that proves too long stops with an error.
     """
-    problem = read_problem(X, y, missing, weights=weights)
-    candidates, rows, (_, n, p) = candidates_of(problem, terms), math.prod(problem.leading), problem.X.shape
+    problem, candidates = read_candidates(X, y, missing, weights, terms)
+    rows, (_, n, p) = math.prod(problem.leading), problem.X.shape
     kept = candidates.marked("keep", keep)
     free = len(kept) - int(np.count_nonzero(kept))
     nbest = whole_number("nbest", nbest, 1, MAX_BEST)
@@ -77,15 +77,16 @@ def best_subsets(
         raise ValueError("the terms in every model leave no residual degrees of freedom")
     if not problem.leading and facts[0, STATUS]:
         report(problem, facts[0, STATUS])
-    listed = (rss < np.inf).any(axis=0)
+    listed: Any = (rss < np.inf).any(axis=0)
     listed[0, 0] = True  # even if every data set failed
     sizes, places = np.nonzero(listed)
     rss, shaped = rss[:, sizes, places], problem.shaped
     rss[rss == np.inf] = np.nan
     models = (sizes[None], selected[:, sizes, places], rss, ranks[:, sizes, places], facts)
-    data = (shaped(problem.X), shaped(problem.y.copy()), None if w is ABSENT else shaped(w))
+    data = (shaped(problem.X.copy()), shaped(problem.y.copy()), None if w is ABSENT else shaped(w.copy()))
     dropped = None if problem.dropped is None else shaped(problem.dropped)
-    fields: Any = (*map(shaped, models), *data, dropped, _Source(candidates, problem.names, problem.coding))
+    source = _Source(candidates, problem.names, problem.coding, problem.shift)
+    fields: Any = (*map(shaped, models), *data, dropped, source)
     return Subsets(*fields)
 
 
@@ -105,6 +106,7 @@ class _Source:
     candidates: Candidates
     names: tuple[str, ...] | None
     coding: Coding | None
+    shift: Floats | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,15 +169,14 @@ class Subsets:
         statuses = np.where((self.status == OK) & np.isnan(scores).all(axis=-1), NO_RESIDUAL_DF, self.status)
         if statuses.ndim == 0 and statuses:
             raise ValueError(f"{criterion} is undefined here: the model with all terms fits y exactly")
-        source, given = (
-            self._source,
-            read_problem(self._design, self._response, "raise", weights=self._weights),
-        )
+        source = self._source
+        given = read_problem(self._design, self._response, "raise", weights=self._weights)
         dropped = None if self._dropped is None else self._dropped.reshape(statuses.size, -1)
-        problem = Problem(*given[:4], dropped, source.names, source.coding)
+        problem = Problem(*given[:4], dropped, source.names, source.coding, source.shift)
         chosen = np.take_along_axis(self.selected, winner[..., None, None], axis=-2)
         entry = chosen.reshape(statuses.size, len(self.candidates)).astype(np.intp) - 1
-        return SelectedFit(*fit_chosen(problem, source.candidates, entry, statuses.astype(float).ravel()))
+        fields = fit_chosen(problem, source.candidates, entry, statuses.astype(float).ravel())
+        return SelectedFit(*fields)._unshifted()
 
     def table(self) -> pd.DataFrame:
         """A row for each model of one data set."""

@@ -1,4 +1,5 @@
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_matches, cases, table
 from scipy import stats
 
-from mcstudy.stats import stepwise, wls
+from mcstudy.stats import best_subsets, stepwise, wls
 
 
 def data(n=60, p=7, leading=(), seed=0):
@@ -157,6 +158,32 @@ def test_prediction_ignores_the_columns_left_out():
     with pytest.raises(ValueError, match="no column 'v0'"):
         fit.predict(frame.iloc[:, 1:])
     assert stepwise(X, y, threshold=1e6, keep=np.int64(2)).terms == ("x0", "x2")
+
+
+@pytest.mark.parametrize(
+    "search", [partial(stepwise, direction="backward"), lambda *a: best_subsets(*a).best()]
+)
+def test_a_timestamps_interaction_is_found(search):
+    rng = np.random.default_rng(6)
+    near = pd.DataFrame(
+        {"z": rng.normal(size=90), "t": rng.integers(-50, 50, 90) / 32, "g": list("uvw") * 30}
+    )
+    near["y"] = 3 * near.t * (near.g == "v") + rng.normal(size=90)
+    far = near.assign(t=near.t + 1e9)
+    fit, direct = search("y ~ z + t * g", far), wls("y ~ t * g", near)
+    assert set(fit.terms) == {"t", "g", "t:g"} and fit.coef[1] == fit.se[1] == 0
+    assert_allclose([fit.coef[-2:], fit.se[-2:]], [direct.coef[-2:], direct.se[-2:]], rtol=1e-10)
+    assert_allclose(fit.coef[3:5], direct.coef[2:4] - 1e9 * direct.coef[-2:], rtol=1e-10)
+    assert_allclose(fit.predict(far[["t", "g"]]), direct.fitted, atol=1e-10)
+
+
+def test_an_origin_stays_if_a_smaller_model_depends_on_it():
+    rng = np.random.default_rng(6)
+    frame = pd.DataFrame({"t": 1e4 + rng.normal(size=90), "g": list("uvw") * 30})
+    frame["y"] = 2 * frame.t + rng.normal(size=90)
+    fit = stepwise("y ~ 0 + g + t", frame, "backward", "BIC")
+    assert fit.terms == ("t",)
+    assert fit.coef[-1] == pytest.approx(frame.t @ frame.y / (frame.t @ frame.t))
 
 
 def test_timestamps_and_a_perfect_fit():

@@ -129,3 +129,12 @@ def test_a_selected_fit_takes_a_robust_covariance():
     assert np.isnan(best.se[1]).all()
     for r in (0, 2):
         assert_allclose(best.se[r, best.included[r]], wls(X[r][:, best.included[r]], y[r], cov="HC3").se)
+
+
+def test_the_best_fit_is_of_the_data_as_they_were_searched():
+    rng = np.random.default_rng(0)
+    X, w = rng.normal(size=(40, 3)), rng.uniform(1, 2, 40)
+    y = 5 * X[:, 1] + rng.normal(size=40)
+    subsets, slope = best_subsets(X, y, 1, weights=w), (w * y) @ X[:, 1] / (w @ X[:, 1] ** 2)
+    X[:], y[:], w[:] = 1, 2, 3
+    assert_allclose(subsets.best().coef, [0, slope, 0])
