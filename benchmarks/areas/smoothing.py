@@ -128,10 +128,10 @@ def time_ten_bandwidths() -> Iterator[Ratio]:
             partial(stats.kernel_smooth, x, y, 25.0, widths, kernel, weights=keep),
             partial(peer, x, y, keep, kernel),
         )
-        agree(ours(), theirs())
-        yield Ratio(
-            f"{kernel} means, 10 bandwidths, block {shape}", seconds(ours), {"NumPy": seconds(theirs)}
-        )
+        with np.errstate(invalid="ignore"):  # short rows have empty windows
+            agree(ours(), theirs())
+            peers = {"NumPy": seconds(theirs)}
+        yield Ratio(f"{kernel} means, 10 bandwidths, block {shape}", seconds(ours), peers)
 
 
 def time_cross_validation() -> Iterator[Ratio]:
