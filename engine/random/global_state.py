@@ -2,21 +2,24 @@
 
 import contextlib
 import functools
+import gc
 import pickle
 import random
 import secrets
 import sys
 import traceback
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcstudy.errors import StudyError
 from mcstudy.tracebacks import is_library
 
 GLOBAL_GENERATORS = frozenset({"numpy", "python", "numba", "entropy"})
-GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
+_SEARCH_DEPTH = 5  # reaches an attribute of an object in a list
+_GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 _entropy = random.Random()  # stands in for the system's, behind `default_rng()` and its like
 
 
@@ -28,14 +31,41 @@ def scrambled_states() -> dict[str, Any]:
     return states()
 
 
-def own_generators(namespaces: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The generators that the study keeps in global variables, by name."""
-    return {
-        name: value
-        for namespace in namespaces
-        for name, value in namespace.items()
-        if isinstance(value, GENERATOR_TYPES) and not isinstance(value, random.SystemRandom)
-    }
+def own_generators(namespaces: Iterable[Mapping[str, Any]]) -> dict[Any, str]:
+    """The generators that the study keeps in or under global variables, each with that variable's name."""
+    found: dict[Any, str] = {}
+    for name, value in (item for namespace in namespaces for item in list(namespace.items())):
+        level = list(vars(value).values()) if isinstance(value, type) else [value]
+        for _ in range(_SEARCH_DEPTH if not name.startswith("__") else 0):
+            found |= {each: name for each in level if is_private_generator(each)}
+            inside = gc.get_referents(*(each for each in level if not _is_namespace(each)))
+            level = list({id(each): each for each in inside if gc.is_tracked(each)}.values())
+    return found
+
+
+def is_private_generator(value: Any) -> bool:
+    is_shared = value is np.random.mtrand._rand or value is random._inst  # type: ignore[attr-defined]
+    return issubclass(type(value), _GENERATOR_TYPES) and not (is_shared or type(value) is random.SystemRandom)
+
+
+def _is_namespace(value: Any) -> bool:
+    return issubclass(type(value), type | types.ModuleType) or (type(value) is dict and "__name__" in value)
+
+
+class Unseeded:
+    """Stands for a generator in a value that many calls get copies of: each copy holds a new one."""
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+
+    def __deepcopy__(self, _: Any) -> Any:
+        if isinstance(self._generator, random.Random):
+            return random.Random(_entropy.getrandbits(128))
+        return (
+            np.random.default_rng()
+            if isinstance(self._generator, np.random.Generator)
+            else np.random.RandomState()
+        )
 
 
 def states() -> dict[str, Any]:
@@ -54,45 +84,35 @@ def global_generators_at(key: int) -> Iterator[None]:
     numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
     seeder(GLOBAL_GENERATORS - {"numba"})(key, 0)
     try:
-        with _entropy_from(_refused_to_users):
+        with seeded_entropy():
             yield
     finally:
         np.random.set_state(numpy_state)
         random.setstate(python_state)
 
 
-def seeded_entropy() -> contextlib.AbstractContextManager[None]:
-    """A NumPy generator that is made without a seed takes one from the current call's stream."""
-    return _entropy_from(_seeded_outside_imports)
-
-
 @contextlib.contextmanager
-def _entropy_from(source: Callable[[int], int]) -> Iterator[None]:
+def seeded_entropy() -> Iterator[None]:
+    """A NumPy generator that is made without a seed takes one from the current call's stream."""
     namespace = vars(np.random.bit_generator)  # where SeedSequence looks up its source
-    usual, namespace["randbits"] = namespace.get("randbits"), source
+    usual, namespace["randbits"] = namespace.get("randbits"), _seed_bits
     try:
         yield
     finally:
         namespace["randbits"] = usual
 
 
-def _seeded_outside_imports(bits: int) -> int:
-    """A module is imported only once in a process, so what it takes must not shift the call's stream."""
+def _seed_bits(bits: int) -> int:
+    """A module is imported once in a process, in any call, so it must not take from that call's stream."""
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
-        if frame.f_code.co_name == "<module>":
-            return secrets.randbits(bits)
-        if frame.f_globals.get("__name__", "").startswith("mcstudy."):
+        name = frame.f_globals.get("__name__", "")
+        if frame.f_code.co_name == "<module>" and Path(frame.f_code.co_filename).suffix == ".py":
+            if is_library(frame.f_code.co_filename):
+                return secrets.randbits(bits)
+            return frame.f_globals.setdefault("__entropy__", random.Random(name)).getrandbits(bits)
+        if name.startswith("mcstudy."):
             break
     return _entropy.getrandbits(bits)
-
-
-def _refused_to_users(bits: int) -> int:
-    if not is_library(sys._getframe(1).f_code.co_filename):
-        raise StudyError(
-            "a generator without a seed would give every worker other numbers; "
-            "give it a seed, or draw from the `rng` argument of a @study.setup"
-        )
-    return secrets.randbits(bits)
 
 
 @functools.cache

@@ -89,9 +89,9 @@ class Caller:
         if self.deaths and (death := self.deaths.get((node.identity, replication, self.record[ROWS]))):
             return death
         self.record[REPLICATION] = replication
-        function, given, modules = node.wired.function, arguments(replication), len(sys.modules)
-        if self._seed:
+        if self._seed:  # first, since copying an argument may make a generator
             self._seed(node.key, replication)
+        function, given, modules = node.wired.function, arguments(replication), len(sys.modules)
         if self.timeout and function.role not in ("setup", "truth"):
             timer.start(self.timeout)
         try:

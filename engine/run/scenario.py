@@ -8,7 +8,6 @@ from typing import Any
 
 from mcstudy.errors import StudyError
 from mcstudy.kinds import canonical
-from mcstudy.random.global_state import GENERATOR_TYPES
 from mcstudy.random.plain import PlainStream, stream_key
 from mcstudy.run.blocks import Blocks, blocks_for
 from mcstudy.run.calls import Caller, Node
@@ -16,7 +15,7 @@ from mcstudy.run.handover import ABSENT, Result, block_arguments, row_arguments
 from mcstudy.run.sizing import data_size
 from mcstudy.run.tasks import Failure
 from mcstudy.study.outputs import BadOutput, Outputs, block_outputs
-from mcstudy.study.values import NotABlock, Ragged, check_block, leaves, own_copy, take
+from mcstudy.study.values import NotABlock, Ragged, check_block, own_copy, take, with_new_generators
 from mcstudy.study.wiring import Wired, Wiring
 
 _FEW_ROWS = 8
@@ -115,11 +114,8 @@ class Scenario:
                     with self.caller.running(node, 1):
                         value = self.caller.call(node, group, row_arguments(node, sources, self.block))
                 warned += self._signed(node)
-                if any(isinstance(leaf, GENERATOR_TYPES) for leaf in leaves(value)):
-                    raise StudyError(
-                        f"{node.wired.function.place} returned a random generator, which would repeat the "
-                        "same draws in every replication; give its users an argument named `rng`"
-                    )
+                if node.wired.function.role == "setup" and type(value) is not Failure:
+                    value = with_new_generators(value)
             for old in [key for key in self._once if key[0] is node]:
                 del self._once[old]
             self._once[node, group] = value, warned

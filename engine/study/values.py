@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import random
 import types
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mcstudy.errors import StudyError
+from mcstudy.random.global_state import Unseeded, is_private_generator
 
 SCALARS = (float, int, str, np.generic, type(None), complex, bytes, range, PurePath, enum.Enum)
 _COMMON_SCALARS = frozenset({float, np.float64, int, bool, np.bool_, str})
@@ -93,7 +95,7 @@ def leaves(value: Any) -> Iterator[Any]:
         yield from leaves(part)
 
 
-def _deep_copy(value: Any) -> Any:
+def _deep_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     if isinstance(value, types.FunctionType) and any(
         isinstance(cell.cell_contents, np.random.Generator) for cell in value.__closure__ or ()
     ):
@@ -102,9 +104,10 @@ def _deep_copy(value: Any) -> Any:
             "called it before; let it take a generator as an argument, or return an object that holds one"
         )
     # A frozen SciPy distribution holds the global generator; a copy of that would repeat its draws.
-    shared = np.random.mtrand._rand
+    memo = {} if memo is None else memo
+    memo |= {id(shared): shared for shared in (np.random.mtrand._rand, random._inst)}  # type: ignore[attr-defined]
     try:
-        return copy.deepcopy(value, {id(shared): shared})
+        return copy.deepcopy(value, memo)
     except TypeError:
         if isinstance(value, Iterator):
             name = getattr(value, "__qualname__", type(value).__name__)
@@ -132,6 +135,19 @@ def own_copy(value: Any) -> Any:
 def read_only(value: Any) -> Any:
     """Arrays as read-only views, in containers of the receiver's own; any other object is copied."""
     return _mapped(value, _view, _deep_copy)
+
+
+def with_new_generators(value: Any) -> Any:
+    """`value`, such that its copies hold new generators, and so do not all repeat the same draws."""
+
+    def replaced(other: Any) -> Any:
+        memo: dict[int, Any] = {}
+        _deep_copy(other, memo)
+        copied = memo.get(id(memo), ())  # where `deepcopy` keeps the originals alive
+        stand_ins = {id(each): Unseeded(each) for each in copied if is_private_generator(each)}
+        return _deep_copy(other, stand_ins) if stand_ins else other
+
+    return _mapped(value, lambda array: array, replaced)
 
 
 def take(block: Any, index: int | slice) -> Any:

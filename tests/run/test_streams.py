@@ -1,6 +1,7 @@
 """A replication's draws depend on the seed, the scenario and its number, and on nothing else."""
 
 import secrets
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -124,26 +125,69 @@ def test_a_generator_made_without_a_seed_is_distinct_and_reproducible():
     assert np.random.bit_generator.randbits is secrets.randbits
 
 
+HOLDER = """
+class Holder:
+    def __init__(self, rng):
+        self.rng = rng
+"""
+
+
 @pytest.mark.parametrize(
-    ("body", "message"),
+    ("definition", "draw"),
     [
-        (
-            "X = np.random.default_rng().random()\n@study.method\ndef m():\n    return X",
-            r"study.py, line \d+: a generator without a seed",
-        ),
-        (
-            "own = np.random.default_rng(1)\n@study.method\ndef m():\n    return own.random()",
-            "variable `own`",
-        ),
-        (
-            "@study.setup\ndef own(rng):\n    return rng\n@study.method\ndef m(own):\n    return 0",
-            "returned a random generator",
-        ),
+        ("own = np.random.default_rng(1)", "own.random()"),
+        ("own = np.random.default_rng()", "own.random()"),
+        ("own = [Holder(np.random.RandomState(1))]", "own[0].rng.rand()"),
+        ("def own(rng=np.random.default_rng(1)): return rng.random()", "own()"),
+        ("class own: rng = np.random.default_rng(1)", "own.rng.random()"),
+        ("", "__import__('helper').own.random()\n    import helper"),
     ],
 )
-def test_a_generator_that_would_repeat_its_draws_is_refused(body, message):
-    with pytest.raises(mcstudy.StudyError, match=message):
-        mcstudy.run(write_study(body))
+def test_a_generator_that_would_repeat_its_draws_is_refused(definition, draw):
+    Path("helper.py").write_text("import numpy\nown = numpy.random.default_rng()")
+    study = write_study(HOLDER, f"{definition}\n@study.method\ndef m():\n    return {draw}")
+    with pytest.raises(mcstudy.StudyError, match="variable `own`"):
+        mcstudy.run(study, replications=1)
+
+
+def test_designs_drawn_at_import_are_the_same_in_every_process():
+    Path("helper.py").write_text("import numpy\nX = numpy.random.default_rng().random()")
+    study = write_study("""
+        from scipy.stats import qmc
+
+        X = [np.random.RandomState(42).rand(), np.random.default_rng().random()]
+        X.append(qmc.LatinHypercube(1).random(8).mean())
+
+        @study.method
+        def m():
+            import helper
+
+            return {"target": list("abcd"), "estimate": [*X, helper.X]}
+    """)
+    for count in (2, 4):
+        assert command("run", study, f"replications={count}").returncode == 0
+    values = rows("results/study").estimate
+    assert values.count() == 16 and values.nunique() == 4 and values[0] == np.random.RandomState(42).rand()
+
+
+def test_generators_in_a_setups_result_give_every_call_draws_of_its_own():
+    study = write_study(HOLDER, """
+        import random
+
+        @study.setup
+        def process(rng):
+            return rng, Holder(rng), Holder(np.random.RandomState(1)), Holder(random.Random(1))
+
+        @study.method
+        def m(process):
+            draws = [process[0].random(), *(holder.rng.random() for holder in process[1:])]
+            return {"target": list("abcd"), "estimate": draws}
+    """)  # fmt: skip
+    mcstudy.run(study, replications=30, out="once")
+    for count in (7, 30):
+        mcstudy.run(study, replications=count, out="twice")
+    assert_same_rows("once", "twice")
+    assert rows("once").estimate.nunique() == 120
 
 
 def test_a_setup_depends_only_on_its_own_parameters_and_group():
