@@ -12,6 +12,7 @@ from mcstudy.run.isolation import discard_spare, start_spare
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mcstudy.results import Results
     from mcstudy.run.request import Request
 
 _ROWS_SHOWN = 60
@@ -36,6 +37,7 @@ def main(options: argparse.Namespace) -> int:
     finally:
         discard_spare()
     show_results(finished.summary, str(finished.results.path))
+    _mention_warnings(finished.results)
     for problem in finished.problems:
         print(f"error: {printable(problem, lines=True)}", file=sys.stderr)
     return 1 if finished.problems else 0
@@ -54,6 +56,14 @@ def show_results(summary: "pd.DataFrame", folder: str) -> None:
     if len(summary):
         print(format_table(summary, max_rows=_ROWS_SHOWN), end="\n\n")
     print(f"Results: {printable(folder)}", flush=True)
+
+
+def _mention_warnings(results: "Results") -> None:
+    """They count in the measures, so the table alone would hide them."""
+    if any("warning" in header.outputs for header in results.stored.headers.values()):
+        for method, own in results.messages("warning").groupby("method", sort=False):
+            found = f"{own['count'].sum():,} rows of {method} have warnings, which `mcstudy status` lists"
+            print(printable(f"{found}; most often {own['message'].iloc[0][:150]}"), file=sys.stderr)
 
 
 def _dry_run(request: "Request") -> str:

@@ -39,14 +39,8 @@ class Computer:
         self._has_targets = program.mentions("target")
         self._scenarios: dict[tuple[int, str], Scenario] = {}
         self._global_generators: frozenset[str] = frozenset()
-        namespaces = [
-            getattr(each.function.python, "__globals__", {}) for each in self.wiring.functions.values()
-        ]
-        namespaces += [vars(sys.modules[name]) for name in program.modules if name in sys.modules]
-        self._own_generators = {
-            name: (generator, pickle.dumps(generator))
-            for name, generator in global_state.own_generators(namespaces).items()
-        }
+        self._own_generators: dict[Any, tuple[str, bytes]] = {}
+        self._watch_own_generators()
         if any(each.takes_rng and each.function.vectorized for each in self.wiring.functions.values()):
             import numba  # noqa: F401  (now, so that its global generator is watched from the start)
 
@@ -62,6 +56,9 @@ class Computer:
             if len(sys.modules) != self._modules_seen:
                 self.program.refuse_unseen_modules()
                 self._modules_seen = len(sys.modules)
+                if self._watch_own_generators():  # in a module that a function imported
+                    self._scenarios.clear()
+                    continue
             moved = {name for name, state in global_state.states().items() if before.get(name) != state}
             if moved <= self._global_generators:
                 outcome.global_generators = self._global_generators
@@ -69,12 +66,26 @@ class Computer:
             self._global_generators |= moved & before.keys()
             self._scenarios.clear()
 
+    def _watch_own_generators(self) -> bool:
+        """Whether there are new ones."""
+        functions = [each.function.python for each in self.wiring.functions.values()]
+        namespaces = [getattr(function, "__globals__", {}) for function in functions]
+        namespaces += [vars(sys.modules[name]) for name in self.program.modules if name in sys.modules]
+        found = global_state.own_generators({id(each): each for each in namespaces}.values())
+        new = {
+            each: (name, pickle.dumps(each))
+            for each, name in found.items()
+            if each not in self._own_generators
+        }
+        self._own_generators |= new
+        return bool(new)
+
     def _refuse_own_generators(self) -> None:
-        for name, (generator, state) in self._own_generators.items():
+        for generator, (name, state) in self._own_generators.items():
             if pickle.dumps(generator) != state:
                 raise StudyError(
-                    f"the study draws from its global variable `{name}`, which would repeat the same draws "
-                    "in every worker; give the function an argument named `rng`, and draw from that"
+                    f"the study draws from a generator in its global variable `{name}`, and every worker "
+                    "would repeat those draws; give the function an argument named `rng`, and draw from that"
                 )
 
     def _scenario(self, task: Task, caller: Caller, index: int) -> Scenario:
@@ -86,15 +97,13 @@ class Computer:
         return scenario
 
     def _check(self, task: Task, caller: Caller) -> Outcome:
-        outcome = Outcome()
         for index, span in enumerate(task.spans):
             scenario = self._scenario(task, caller, index)
             for method, variants in span.variants.items():
                 nodes = [call.node for call in calls_for(scenario, {method: variants})]
-                if not check_for_slips(scenario, covering(nodes, lambda node: node.values)):
-                    outcome.too_large.append(span.scenario)
+                check_for_slips(scenario, covering(nodes, lambda node: node.values))
             scenario.enter(range(0))
-        return outcome
+        return Outcome()
 
     def _spans(self, task: Task, caller: Caller) -> Outcome:
         outcome, deadline, rows = Outcome(), time.perf_counter() + task.seconds, 0

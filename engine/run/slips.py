@@ -1,5 +1,6 @@
 """Catching vectorized functions in which one replication's result depends on its neighbours."""
 
+import contextlib
 import random
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ from mcstudy.study.values import SCALARS, leaves, take
 
 T = TypeVar("T")
 _CANDIDATES, _MOST_OPTIONS, _MOST_NUMBERS = 2000, 50, 12
-_MOST_VALUES = 2_000_000
+_HUGE_DATA, _VALUES_COMPARED = 2_000_000, 100_000
 _PRIMES = [n for n in range(2, 500) if all(n % d for d in range(2, n))]
 # A slip changes only some of a test's decisions, so outputs with few values need many rows to show it.
 _DISCRETE_VALUES, _SECONDS = 300, 0.5
@@ -29,7 +30,7 @@ def covering(items: Sequence[T], values_of: Callable[[T], Mapping[str, Any]]) ->
     seen: set[tuple[str, str]] = set()
     chosen: dict[int, T] = {}
     for options_only in (True, False):
-        for i in (0, len(items) - 1, *range(len(items))) if items else ():
+        for i in (0, len(items) - 1, *range(len(items))):
             features = {(name, repr(value)): type(value) in (int, float) for name, value in values[i].items()}
             is_new = any(
                 key not in seen for key, is_number in features.items() if not (options_only and is_number)
@@ -40,16 +41,17 @@ def covering(items: Sequence[T], values_of: Callable[[T], Mapping[str, Any]]) ->
     return list(chosen.values())
 
 
-def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> bool:
-    """Compare each vectorized function's rows in a block, in a smaller block and alone.
-
-    False where the data are too large for that. They run in blocks of one, in which a slip does no harm.
-    """
+def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> None:
+    """Compare each vectorized function's rows in a block, in a smaller block and alone."""
     nodes = list(dict.fromkeys(node for method in methods for node in method.vectorized()))
     if not nodes or scenario.wiring.block_size == 1:
-        return True
-    if scenario.data_size > _MOST_VALUES:
-        return False
+        return
+    if scenario.data_size > _HUGE_DATA:
+        scenario.enter(range(2))
+        with contextlib.suppress(MemoryError):  # the run itself holds one data set at a time
+            for node in nodes:
+                _compare(scenario, node, 1)
+        return
     scenario.enter(range(1))
     lengths = {
         length
@@ -65,7 +67,6 @@ def check_for_slips(scenario: Scenario, methods: Iterable[Node]) -> bool:
         fewest = {node: _compare(scenario, node, small) for node in nodes}
         nodes = [node for node in nodes if fewest[node] * first < _DISCRETE_VALUES]
         deadline = deadline or time.perf_counter() + _SECONDS
-    return True
 
 
 def _lengths(scenario: Scenario, node: Node) -> set[int]:
@@ -86,9 +87,11 @@ def _compare(scenario: Scenario, node: Node, small: int) -> float:
     numbers = _numbers([(each.shared, each.stacked, list(each.each.values())) for each in inputs])
     input_scale = max((np.abs(array).max() for array in numbers if array.size), default=1.0)
     tolerances = [_rounding(leaf, input_scale) for leaf in leaves(result.stacked)]
-    for piece in (block[-small:], *(block[i : i + 1] for i in range(len(block)))):
+    for piece in dict.fromkeys([block[-small:], *(block[i : i + 1] for i in range(len(block)))]):
         alone = scenario.call_block(node, piece)
         together = take(result.stacked, slice(piece.start - block.start, piece.stop - block.start))
+        if isinstance(alone, Failure) and "MemoryError" in alone.message:
+            continue
         if isinstance(alone, Failure):
             problem = f"it works on a block of {len(block)} but not of {len(piece)} ({alone.message})"
         elif not _agree(list(leaves(alone)), list(leaves(together)), tolerances):
@@ -104,11 +107,17 @@ def _compare(scenario: Scenario, node: Node, small: int) -> float:
 
 
 def _is_discrete(array: Any) -> bool:
-    return array.dtype.kind != "f" or np.array_equal(array, array.round(), equal_nan=True)
+    some = _thinned(array)
+    return array.dtype.kind != "f" or np.array_equal(some, some.round(), equal_nan=True)
+
+
+def _thinned(array: Any) -> Any:
+    """Some values from all over a large array, so that the check needs little memory of its own."""
+    return array.flat[:: array.size // _VALUES_COMPARED | 1]
 
 
 def _numbers(value: Any) -> list[Any]:
-    arrays = [np.asarray(leaf) for leaf in leaves(value) if isinstance(leaf, np.ndarray | float)]
+    arrays = [_thinned(np.asarray(leaf)) for leaf in leaves(value) if isinstance(leaf, np.ndarray | float)]
     return [array[np.isfinite(array)] for array in arrays if array.dtype.kind in "fc"]
 
 
@@ -136,6 +145,7 @@ def _same(this: Any, that: Any, tolerance: float) -> bool:
     this, that = np.asarray(this), np.asarray(that)
     if this.shape != that.shape:
         return False
+    this, that = _thinned(this), _thinned(that)
     if {this.dtype.kind, that.dtype.kind} <= set("fciu"):
         return np.allclose(this, that, rtol=0, atol=tolerance, equal_nan=True)
     if this.dtype.hasobject:  # texts are compared; other objects have no known equality

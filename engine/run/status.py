@@ -33,7 +33,10 @@ def status(path: str | os.PathLike[str]) -> str:
         messages = results.messages(kind)
         lines += ["", f"{title}:"] * bool(len(messages))
         for method, message, count, replay in messages.head(_MESSAGES_SHOWN).itertuples(index=False):
-            lines += [f"  {count:,} × {printable(method)}: {printable(message)}", f"    {printable(replay)}"]
+            lines += [
+                f"  {count:,} rows of {printable(method)}: {printable(message)}",
+                f"    {printable(replay)}",
+            ]
         if len(messages) > _MESSAGES_SHOWN:
             lines.append(
                 f"  and {len(messages) - _MESSAGES_SHOWN:,} more, listed by load(folder).messages({kind!r})"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mcstudy.errors import StudyError
 from mcstudy.kinds import Kind, kind_of, widest
-from mcstudy.rows import IDENTITY_COLUMNS, MESSAGE_COLUMNS
+from mcstudy.rows import IDENTITY_COLUMNS, MEASURED_OUTPUTS, MESSAGE_COLUMNS, TRUTH_COLUMNS
 from mcstudy.run.collect import NOT_FINITE, Collected
 from mcstudy.run.scenario import Scenario
 from mcstudy.store.part import Header, Part, Segment, merged_kinds
@@ -17,6 +17,7 @@ from mcstudy.store.texts import NULL, Texts
 from mcstudy.study.outputs import BadOutput, Label, Outputs, true_values
 
 _RESERVED = {*IDENTITY_COLUMNS, *MESSAGE_COLUMNS, "truth_mcse"}
+_ALWAYS_NUMBERS = {*MEASURED_OUTPUTS, *TRUTH_COLUMNS}
 _POSSIBLE = {"se": (0, np.inf), "reject": (0, 1)}
 _MOST_VALUES = 200_000_000
 Where = slice | NDArray[np.intp]
@@ -83,7 +84,7 @@ def tabulate(
     for name, column in table.columns.items():
         if column.dtype == object:
             part.texts[name] = _texts(name, table.rows(column), function.place)
-        else:
+        elif name in _ALWAYS_NUMBERS or not np.isnan(column).all():
             part.numbers[name] = table.rows(column)
     _add_messages(part, table, call, errors, replications)
     return Part(
@@ -207,6 +208,8 @@ def _impossible(part: Part, table: _Table) -> Iterator[tuple[NDArray[np.intp], s
                 np.flatnonzero((column < lowest) | (column > highest)),
                 f"{name} is outside [{lowest}, {highest}]",
             )
+    if "p_value" in part.numbers:  # rounding may take one just below 0, and doubling above 1
+        yield np.flatnonzero(part.numbers["p_value"] < -1e-9), "p_value is negative"
     if "estimate" in part.numbers and not (finite := np.isfinite(part.numbers["estimate"])).all():
         rows = np.flatnonzero(~finite & table.rows(table.estimated))
         values = part.numbers["estimate"][rows]
@@ -232,9 +235,9 @@ def _header(
         for variant, count in zip(call.variants, failed.tolist(), strict=True)
     ]
     cells = [scenario.values, *map(json.loads, call.variants)]
-    outputs: dict[str, Kind] = {
-        name: "text" if c.dtype == object else "float" for name, c in table.columns.items()
-    }
+    # An output that is missing throughout may yet turn out to be text.
+    outputs: dict[str, Kind] = {name: "float" if name in part.numbers else "null" for name in table.columns}
+    outputs |= dict.fromkeys(part.texts.keys() - {"error"}, "text")
     outputs["target"] = widest(map(kind_of, table.index))
     if scenario.group_size:
         outputs["group"] = "int"

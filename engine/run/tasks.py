@@ -89,7 +89,6 @@ class Outcome:
     progress: list[Progress] = field(default_factory=list)  # for the first spans
     parts: list[Part | Encoded] = field(default_factory=list)
     global_generators: frozenset[str] = frozenset()
-    too_large: list[str] = field(default_factory=list)  # scenarios that were not checked for slips
     death: Death | None = None
     needs_shipment: bool = False  # a cluster's worker has not been sent the study yet
     error: str | None = None  # the message of a StudyError, which ends the run

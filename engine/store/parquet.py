@@ -91,7 +91,8 @@ def verified(path: Path) -> Encoded:
 
 def decode(encoded: Encoded) -> Part:
     header = encoded.header
-    names = ["replication", *(name for name in header.outputs if name != "target"), *MESSAGE_COLUMNS]
+    outputs = [name for name, kind in header.outputs.items() if name != "target" and kind != "null"]
+    names = list(dict.fromkeys(["replication", *outputs, *MESSAGE_COLUMNS]))
     table = pq.ParquetFile(pa.BufferReader(encoded.content)).read(names)
     part = Part(header, {})
     for name in names:

@@ -40,7 +40,7 @@ class Header:
     files: dict[str, str]  # the digest of each file that a parameter names
     segments: list[Segment]
     parameters: dict[str, Kind]
-    outputs: dict[str, Kind]  # also `target`, `group` and the truth, where rows have them
+    outputs: dict[str, Kind]  # also `target`, `group`, the truth and `warning`, where rows have them
     seconds: float = 0.0
     timeout: float | None = None  # the shortest limit that stopped a row
     traceback: str | None = None  # of its first failure
@@ -103,7 +103,8 @@ def layout_for(
     columns = merged_kinds([parameters, own, *(header.parameters for header in headers)])
     always: Layout = {"seed": "int", "method": "text", "target": "null", "replication": "int"}
     always |= {"estimate": "float", "truth": "float", "error": "text", "warning": "text"}
-    others = merged_outputs([always, known, *(header.outputs for header in headers)])
+    others = merged_kinds([known, merged_outputs([always, *(header.outputs for header in headers)])])
+    others |= {name: "float" for name, kind in others.items() if kind == "null" and name != "target"}
     for name in others.keys() & columns.keys():
         raise StudyError(f"a method returns the output {name!r}, which is also a parameter; rename one")
     first, last = IDENTITY_COLUMNS + MEASURED_OUTPUTS, TRUTH_COLUMNS + MESSAGE_COLUMNS

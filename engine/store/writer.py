@@ -16,7 +16,7 @@ from mcstudy.kinds import Kind
 from mcstudy.store.folder import PART_PATTERN, SHARD_PATTERN, Folder, Scan
 from mcstudy.store.manifest import Manifest, NewerFormat
 from mcstudy.store.parquet import Encoded, decode, encode, verified
-from mcstudy.store.part import Header, Layout, Part, joined, layout_for
+from mcstudy.store.part import Header, Layout, Part, joined, layout_for, merged_outputs
 
 # A small part is rewritten with the rows that follow it, so that days of slow work make few files.
 _GROW_BELOW_ROWS, _GROW_BELOW_SEGMENTS = 50_000, 2_000
@@ -36,6 +36,7 @@ class Writer:
         self.headers: dict[str, Header] = self._scan.headers
         self.layout: Layout = {}
         self._parameters: dict[str, Kind] = {}
+        self._outputs: dict[str, Kind] = {}
         self._growing: dict[str, tuple[str, Part]] = {}
 
     def clear_damage(self, note: Callable[[str], None]) -> None:
@@ -69,6 +70,7 @@ class Writer:
     def begin(self, parameters: dict[str, Kind]) -> None:
         """Bring the folder to the schema of a study with these parameters."""
         self._parameters = parameters
+        self._outputs = merged_outputs([header.outputs for header in self.headers.values()])
         self.folder.replications.mkdir(exist_ok=True)
         self.layout = layout_for(parameters, list(self.headers.values()))
         if any(list(self._scan.layouts[name].items()) != list(self.layout.items()) for name in self.headers):
@@ -76,6 +78,7 @@ class Writer:
 
     def widen(self, headers: Sequence[Header]) -> None:
         """Make room for the columns of `headers`."""
+        self._outputs = merged_outputs([self._outputs, *(header.outputs for header in headers)])
         layout = layout_for(self._parameters, headers, self.layout)
         if layout != self.layout:
             self.layout = layout

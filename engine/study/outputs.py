@@ -150,9 +150,13 @@ def _array(name: Any, value: Any) -> NDArray[Any]:
         raise BadOutput(f"{name!r} in shapes that differ; for several values add `target`") from None
     if array.dtype.kind in "fiub":
         return array.astype(np.float64)
+    if array.dtype.kind == "U":  # NumPy spells out the numbers and NaN that stand among texts
+        array = np.asarray(value, object)
     array = np.fromiter(map(_item, array.ravel().tolist()), object).reshape(array.shape)
     items = [item for item in array.flat if item is not None]
-    if items and all(isinstance(item, str) for item in items) and name not in _NUMERIC:
+    if name not in _NUMERIC and any(isinstance(item, str) for item in items):
+        if not all(isinstance(item, str) for item in items):
+            raise BadOutput(f"{name!r} as text in some replications and as a number in others")
         return array
     for item in items:
         if not isinstance(item, SCALARS) or not hasattr(item, "__float__"):

@@ -60,7 +60,7 @@ def test_status_gives_a_command_that_replays_each_failure(cli):
     frame = rows("results/study")
     _, out, _ = cli("status", "results/study")
     assert "finished" in out and "200 of 200 (100%)" in out and "\x1b" not in out
-    assert f"{frame.error.count()} × fragile: ValueError: too" in out
+    assert f"{frame.error.count()} rows of fragile: ValueError: too" in out
     code, out, _ = cli(*shlex.split(out.splitlines()[-1])[1:])
     assert code == 1 and "in helper" in out and "Traceback" in out
 

@@ -263,24 +263,57 @@ def test_a_slip_in_one_option_of_the_generator_is_found():
         mcstudy.run(study, centred=["no", "badly", "well"])
 
 
-def test_huge_data_never_come_several_at_once_and_hide_no_slip_in_small_ones():
+def test_huge_data_are_checked_for_slips_two_at_a_time():
     study = write_study("""
         @study.generate(vectorized=True)
-        def draw(rng, kind: str = "right", n: int = 5):
-            x = rng.random(n)
-            if n > 5 and len(x) > 1:
-                Path("several").touch()
-            return x[:, 0] - (x.mean() if kind == "wrong" else x.mean(axis=-1))
+        def draw(rng):
+            x = rng.random(2_000_001)
+            Path(f"block of {len(x)}").touch()
+            return x
 
+        @study.method(vectorized=True)
+        def m(data, axis: int = -1):
+            return data.sum(axis=-1) / data.shape[axis]
+    """)
+    with pytest.raises(StudyError, match="differs between blocks of 2 and 1"):
+        mcstudy.run(study, axis=0, replications=5)
+    assert mcstudy.run(study, replications=5).replications.estimate.between(0.49, 0.51).all()
+    assert {path.name for path in Path().glob("block*")} == {"block of 1", "block of 2"}
+
+
+@pytest.mark.parametrize("absent", ["None", "np.nan"])
+def test_a_text_output_may_be_missing_for_long_stretches(absent):
+    study = write_study(PLAIN, f"""
         @study.method
         def m(data):
-            return data
-    """)
-    rows = [{"kind": "wrong", "n": 2_000_001}, {"kind": "wrong", "n": 5}, {"kind": "right", "n": 5}]
-    with pytest.raises(StudyError, match="differs between blocks"):
-        mcstudy.run(study, scenarios=rows, replications=5)
-    assert mcstudy.run(study, scenarios=rows[::2], replications=5).replications.estimate.count() == 10
-    assert not Path("several").exists()
+            return {{"estimate": data[0], "note": "far" if data[0] > 2.5 else {absent}, "never": {absent}}}
+    """)  # fmt: skip
+    assert mcstudy.run(study, replications=3).replications.note.isna().all()
+    frame = mcstudy.run(study, replications=1000).replications
+    assert frame.note.count() and (frame.note.fillna("") == np.where(frame.estimate > 2.5, "far", "")).all()
+    assert frame.never.dtype == float
+    mcstudy.run(study, replications=1000, out="at_once")
+    assert_same_rows("results/study", "at_once")
+    assert_all_readers_agree("results/study")
+
+
+def test_only_a_clearly_negative_p_value_is_a_failure():
+    study = write_study("@study.method\ndef m(p: float):\n    return {'p_value': p}\n")
+    frame = mcstudy.run(study, p=[-0.5, -2e-16, 1.2], replications=1).replications
+    assert frame.error.fillna("").tolist() == ["p_value is negative", "", ""]
+
+
+def test_a_run_says_that_rows_warned(cli):
+    study = write_study(PLAIN, """
+        @study.method
+        def m(data):
+            if data[0] > 1:
+                warnings.warn("large")
+            return data[0]
+    """)  # fmt: skip
+    code, _, errors = cli("run", study, "replications=100")
+    count = (rows("results/study").estimate > 1).sum()
+    assert code == 0 and f"{count} rows of m have warnings" in errors and "UserWarning: large" in errors
 
 
 def test_rounding_noise_is_not_a_slip():
