@@ -17,6 +17,8 @@ from benchmarks.commands import per_replication
 from benchmarks.harness import Limit, Ratio, r_seconds, run_r, seconds
 from mcstudy.stats import glm, nested_test, wls
 from mcstudy.stats.regression.core import least_squares
+from mcstudy.stats.regression.links import LOGIT
+from mcstudy.stats.regression.newton import maximum_likelihood
 
 brief = partial(seconds, budget=0.1)
 
@@ -178,6 +180,19 @@ def time_formulas() -> Iterator[Ratio]:
             yield Ratio(
                 f"{ours.func.__name__}, {ours.args[0]} on a DataFrame, n={n}", brief(ours), {"R": peer}
             )
+    X, y = sample(100, 3)[0], sample(100, 3, 500)[1]
+    columns = {"y": y, "a": X[:, 1].copy(), "b": X[:, 2].copy()}
+
+    def by_hand(a: Any = columns["a"], b: Any = columns["b"]) -> Any:
+        design = np.column_stack([np.ones(100), a, b, a * b])
+        bread = np.linalg.inv(design.T @ design)
+        coef = y @ (design @ bread)
+        errors = y - coef @ design.T
+        return coef, np.sqrt(np.outer(np.einsum("ij,ij->i", errors, errors) / 96, np.diag(bread)))
+
+    block = partial(wls, "y ~ a * b", columns)
+    assert_allclose([block().coef, block().se], by_hand(), rtol=1e-8)
+    yield Ratio("wls, y ~ a * b on 500 responses, n=100", brief(block), {"NumPy": brief(by_hand)})
 
 
 def time_inference() -> Iterator[Ratio]:
@@ -219,6 +234,30 @@ def time_compiled() -> Iterator[Ratio]:
         brief(lambda: ours(*data)),
         {"np.linalg.lstsq": brief(lambda: peer(*data))},
     )
+
+
+def time_compiled_glm() -> Iterator[Ratio]:
+    @numba.njit
+    def ours(X: Any, y: Any) -> Any:
+        return [maximum_likelihood(X[r], y[r], y[r, :0], LOGIT)[0][1] for r in range(len(X))]
+
+    @numba.njit
+    def peer(X: Any, y: Any) -> Any:
+        slopes = []
+        for r in range(len(X)):
+            coef, step = np.zeros(X.shape[2]), np.ones(X.shape[2])
+            while np.abs(step).max() > 1e-6:
+                share = 1 / (1 + np.exp(-(X[r] @ coef)))
+                step = np.linalg.solve(X[r].T * (share * (1 - share)) @ X[r], X[r].T @ (y[r] - share))
+                coef += step
+            slopes.append(coef[1])
+        return slopes
+
+    X, latent, _ = sample(200, 4, 100)
+    data = X, 1.0 * (latent > 0)
+    assert_allclose(ours(*data), peer(*data), rtol=1e-6)
+    name = "maximum_likelihood in @njit, 100 fits, n=200, p=4"
+    yield Ratio(name, brief(lambda: ours(*data)), {"Newton in numba": brief(lambda: peer(*data))})
 
 
 def time_growth() -> Iterator[Ratio | Limit]:

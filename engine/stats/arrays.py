@@ -73,7 +73,7 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...], arguments: dict[
         raise ValueError(f"the leading axes do not match: {found}") from None
 
 
-def check_alignment(X: Any, **vectors: Any) -> None:
+def check_alignment(X: Any, /, **vectors: Any) -> None:
     """Rows are paired by position, which pandas objects in different orders would make wrong."""
     if type(X) is np.ndarray or not hasattr(X, "iloc"):
         return

@@ -11,15 +11,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class CoefficientTests:
-    """For a class with `names`, `coef`, `vcov` and `df`, which is by data set or by coefficient."""
+class WaldTests:
+    """For a class with `coef`, `se` and `df`, which is by data set or by coefficient."""
 
     def _df(self: Any) -> Floats:
-        return self.df if np.ndim(self.df) == self.coef.ndim else np.expand_dims(self.df, -1)
-
-    @property
-    def se(self: Any) -> Floats:
-        return np.sqrt(np.diagonal(self.vcov, axis1=-2, axis2=-1))
+        df = np.asarray(self.df)
+        return df if df.ndim == self.coef.ndim else df[..., None]
 
     @property
     def statistic(self: Any) -> Floats:
@@ -32,8 +29,17 @@ class CoefficientTests:
         return two_sided_p(self.statistic, self._df())
 
     def interval(self: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Lower and upper Wald limits for the coefficients."""
         margin = critical_value(level, self._df()) * self.se
         return self.coef - margin, self.coef + margin
+
+
+class CoefficientTests(WaldTests):
+    """The same from `vcov` in place of `se`, and a table by `names`."""
+
+    @property
+    def se(self: Any) -> Floats:
+        return np.sqrt(np.diagonal(self.vcov, axis1=-2, axis2=-1))
 
     def table(self: Any) -> "pd.DataFrame":
         import pandas as pd

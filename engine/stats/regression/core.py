@@ -35,6 +35,7 @@ from mcstudy.stats.regression.panels import (
     load_rows,
     padded,
     panel_rows,
+    plain_int,
     read_only,
     to_cache_line,
 )
@@ -189,12 +190,12 @@ def factor_by_gram(X: Floats, y: Floats, w: Floats, space: Workspace) -> tuple[i
             count = min(n - start, step)
             positive = load_rows(X, y, w, start, count, centre, panel, weights)
             if positive < 0 or (intercept >= 0 and not _all_ones(panel[intercept], count)):
-                return 0, intercept
+                return plain_int(0), intercept
             used += positive
             add_gram(panel, p + 1, padded(count), weights, factor)
         if intercept < 0 or not recentre(factor, intercept, centre):
-            return used if factor_if_accurate(factor, intercept, centre, inverse) else 0, intercept
-    return 0, intercept
+            return used if factor_if_accurate(factor, intercept, centre, inverse) else plain_int(0), intercept
+    return plain_int(0), intercept
 
 
 @leaf_reduction

@@ -11,7 +11,8 @@ import numpy as np
 from mcstudy.errors import printable
 from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.stats.arrays import Floats, as_floats, require
-from mcstudy.stats.regression.inference import Test, critical_value, two_sided_p, wald_test
+from mcstudy.stats.coefficients import WaldTests
+from mcstudy.stats.regression.inference import Test, wald_test
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +43,7 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(WaldTests):
     """In a block, every attribute has the block's leading axes."""
 
     coef: Floats
@@ -90,20 +91,6 @@ class Fit:
     @property
     def names(self) -> tuple[str, ...]:
         return self._names or tuple(f"x{j}" for j in range(self.coef.shape[-1]))
-
-    @property
-    def statistic(self) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.coef / self.se
-
-    @property
-    def p_value(self) -> Floats:
-        return two_sided_p(self.statistic, self._totals[..., DF, None])
-
-    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """Lower and upper Wald limits for the coefficients."""
-        margin = critical_value(level, self._totals[..., DF, None]) * self.se
-        return self.coef - margin, self.coef + margin
 
     @property
     def vcov(self) -> Floats:

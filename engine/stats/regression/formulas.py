@@ -27,6 +27,9 @@ def shifted_design_from(
 ) -> tuple[Floats, Floats, dict[str, Any], Coding, Floats | None]:
     """As `design_from`, with X U in place of X, and then U. See `origins`."""
     y, vectors, coding, values, shape = _read(formula, table, given, drop)
+    if len(shape) > 1:  # predictors that a block shares make one design
+        leading = np.broadcast_shapes(*(v[0].shape[:-2] for v in values if not isinstance(v, Factor)))
+        shape = (*leading, shape[-1])
     X, shift = move_origins(coding, values, shape)
     return X, y, vectors, coding, shift
 
@@ -41,7 +44,10 @@ def _read(
     variables = read_variables(table, (*model.response.columns, *model.predictors))
     if not variables:
         raise ValueError(f"{formula!r} uses no column of the table")
-    check_alignment(table, **given)
+    if hasattr(table, "iloc"):
+        check_alignment(table, **given)
+    elif series := {name: table[name] for name in variables if hasattr(table[name], "iloc")}:
+        check_alignment(next(iter(series.values())), **(series | given))
     keys = {
         key: f"the {key} column {named[key]!r}" if key in named else f"the argument {key}" for key in given
     }

@@ -26,6 +26,7 @@ _FAMILIES = {
     "poisson": ("log",),
     "quasipoisson": ("log",),
 }
+_CONVERGED = np.isin(range(NOT_COUNTS + 1), (OK, NO_RESIDUAL_DF, FULL_LEVERAGE, NOT_COUNTS))  # by status
 
 
 def glm(
@@ -133,7 +134,7 @@ class GLMFit(Fit):
 
     @property
     def converged(self) -> Any:
-        return np.isin(self.status, (OK, NO_RESIDUAL_DF, FULL_LEVERAGE, NOT_COUNTS))[()]
+        return _CONVERGED[self.status]
 
     @property
     def separated(self) -> Any:

@@ -88,6 +88,8 @@ def read_problem(X: Any, y: Any, missing: str, *, shift: bool = False, **given: 
     elif type(X) is not np.ndarray:
         check_alignment(X, y=y, **given)
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
+    if given and type(y) is not np.ndarray:
+        check_alignment(y, **given)
     if "cluster" in given:
         given["cluster"] = number_clusters(given["cluster"])
     X, y, vectors = as_floats("X", X), as_floats("y", y), {}

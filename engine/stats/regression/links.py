@@ -17,11 +17,10 @@ Terms = tuple[float, float, float, float, float]
 
 @inline
 def _logit(y: float, eta: float, odds: float) -> Terms:
-    """Given the odds of the less likely outcome."""
+    """Given the odds of the less likely outcome. The log-likelihood lacks its term -log(1 + odds)."""
     larger = 1 / (1 + odds)
     mean, rest = (larger, odds * larger) if eta > 0 else (odds * larger, larger)
-    loglik = (y - (eta > 0)) * eta + log_positive(larger)
-    return mean, loglik, y * rest - (1 - y) * mean, mean * rest, mean * rest
+    return mean, (y - (eta > 0)) * eta, y * rest - (1 - y) * mean, mean * rest, mean * rest
 
 
 @inline
@@ -78,8 +77,11 @@ def evaluate(
     """Fill the means, working weights and working residuals. Returns the log-likelihood's kernel."""
     total = 0.0
     if link == LOGIT:
-        for i in range(len(y)):  # apart, since one long chain of results would leave the processor waiting
+        # Three short loops, since one long chain of results would leave the processor waiting.
+        for i in range(len(y)):
             mean[i] = exp(-abs(eta[i]))
+        for i in range(len(y)):
+            total -= w[i] * log_positive(1 + mean[i])
         for i in range(len(y)):
             mean[i], loglik, weight[i], residual[i] = _weighted(_logit(y[i], eta[i], mean[i]), w[i], expected)
             total += loglik
@@ -112,9 +114,11 @@ def start(link: int, y: Floats, w: Floats, typical: float, eta: Floats) -> float
         return saturated
     fractions = 0
     for i in range(len(y)):
-        logit = log_positive((w[i] * y[i] + 0.5) / (w[i] * (1 - y[i]) + 0.5))
-        eta[i] = logit if link == LOGIT else logit / np.sqrt(2.5 + abs(logit) / 2) - 0.4 * (link == CLOGLOG)
+        eta[i] = log_positive((w[i] * y[i] + 0.5) / (w[i] * (1 - y[i]) + 0.5))
         fractions += 0 < y[i] < 1
+    for i in range(len(y) if link != LOGIT else 0):
+        eta[i] = eta[i] / np.sqrt(2.5 + abs(eta[i]) / 2) - 0.4 * (link == CLOGLOG)
     for i in range(len(y) if fractions else 0):
-        saturated += w[i] * (y[i] * log(y[i]) + (1 - y[i]) * log(1 - y[i])) if 0 < y[i] < 1 else 0.0
+        entropy = y[i] * log_positive(y[i]) + (1 - y[i]) * log_positive(1 - y[i])
+        saturated += w[i] * entropy if 1e-300 < y[i] < 1 else 0.0
     return saturated

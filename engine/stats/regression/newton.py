@@ -30,6 +30,7 @@ from mcstudy.stats.regression.panels import (
     dot,
     load_panel,
     padded,
+    plain_bool,
     plain_int,
     read_only,
     to_cache_line,
@@ -129,7 +130,7 @@ def glm_into(
         beta[j] = step[j] = 0.0
     deviance = gain = np.inf
     rank = full_rank = stalls = iterations = 0
-    done = halved = False
+    done = halved = plain_bool(False)
     while not failed(status):
         moved, loglik = _sweep(link, iterations > 0, done, scratch, rows)
         if iterations and not done:

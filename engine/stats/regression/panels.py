@@ -24,6 +24,7 @@ _STREAMED_ROWS, _NARROW, _CACHED_VALUES = 64, 8, 2**21
 
 # Wraps a constant: numba would compile a callee again for a literal argument.
 plain_int: Any = np.intp
+plain_bool: Any = np.bool_
 
 
 @intrinsic

@@ -120,7 +120,10 @@ def _lay_out(X: Floats, w: Floats, basis: Floats) -> tuple[Floats, Floats]:
     (n, p), length = X.shape, padded(len(X))
     memory = stack_memory(3 * p + 2 + LANES, length // LANES)
     panel, weights = memory[:-LANES], memory[p + 1]
-    load_panel(X, plain_int(0), n, basis[fits.CENTRE], panel)
+    centre = memory[-1]  # a writable copy, as `load_panel` is compiled for that
+    for j in range(p):
+        centre[j] = basis[fits.CENTRE, j]
+    load_panel(X, plain_int(0), n, centre, panel)
     for i in range(n):
         weights[i] = w[i] if len(w) else 1.0
     overlap_last(panel[: p + 2], n)

@@ -90,6 +90,18 @@ def test_a_block_of_columns():
         wls("y ~ center(x)", data)
 
 
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ a", "y ~ a * x + k"])
+def test_a_block_of_responses_shares_the_predictors(formula):
+    y = np.random.default_rng(1).normal(size=(2, 5, N))
+    data = {**FRAME.to_dict("series"), "x": FRAME.x.where(FRAME.index != 3)}
+    for columns in (FRAME.to_dict("series"), data):
+        block = wls(formula, {**columns, "y": y}, cov="HC3", missing="drop")
+        single = wls(formula, {**columns, "y": y[1, 2]}, cov="HC3", missing="drop")
+        assert_allclose(
+            [block.coef[1, 2, -1], block.se[1, 2, -1]], [single.coef[-1], single.se[-1]], rtol=1e-9
+        )
+
+
 def test_the_printed_table():
     fit = wls("y ~ x + a", FRAME)
     lines = str(fit).splitlines()

@@ -320,6 +320,8 @@ def spoiled(array, value):
         (lambda: wls(X, Y, missing="omit"), "missing must be one of"),
         (lambda: wls(X, Y * np.nan, missing="drop"), "no row is complete"),
         (lambda: wls(pd.DataFrame(X), pd.Series(Y)[::-1]), "different index"),
+        (lambda: wls(X, pd.Series(Y), pd.Series(W)[::-1]), "weights has a different index"),
+        (lambda: wls("y ~ X", {"y": pd.Series(Y), "X": pd.Series(W)[::-1]}), "X has a different index"),
         (lambda: wls(X, Y).interval(95), "level must lie between 0 and 1, not 95"),
         (lambda: wls(X, Y).predict(X[:, :1]), "rows of 2 columns"),
         (lambda: wls(X, Y, W).predict_interval(X, kind="prediction"), "new rows' weights"),

@@ -100,3 +100,11 @@ def test_predict_without_rows_gives_the_fitted_values():
     X, y = np.c_[np.ones(6), np.arange(6)], [0, 1, 0, 0, 1, 1]
     for fit in (wls(X, y), glm(X, y)):
         assert_allclose(fit.predict(), fit.predict(X))
+
+
+def test_a_design_too_long_for_the_cache():
+    rng, n = np.random.default_rng(0), 450_003
+    X, y, w = np.c_[np.ones(n), rng.normal(size=(n, 2))], rng.normal(size=n), rng.uniform(1, 2, n)
+    fit, coef = wls(X, y, w), np.linalg.solve(X.T * w @ X, X.T * w @ y)
+    assert_allclose(fit.coef, coef, atol=1e-13)
+    assert_allclose([fit.fitted, fit.residuals], [X @ coef, y - X @ coef], atol=1e-12)
