@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def incomplete_rows(variables: dict[str, Variable], allowed: bool) -> NDArray[np
     try:
         if len({gap.shape[-1] for gap in gaps.values()}) > 1:
             raise ValueError
-        incomplete, *others = gaps.values()
+        incomplete, *others = sorted(gaps.values(), key=attrgetter("size"))
         for gap in others:
             incomplete = incomplete | gap
     except ValueError:

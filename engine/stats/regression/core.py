@@ -135,7 +135,7 @@ def fit_with_values(
         combine(panel, p, count, centred_coef, line)
         for i in range(count):
             out[i] = residual = panel[p, i] - line[i]
-            rss += weights[i] * residual * residual
+            rss += weights[i] * residual * residual if weights[i] > 0 else 0.0
         for i in range(count if len(fitted) else 0):
             values[i] = response[i] - out[i]
     factor[p, p] = math.sqrt(rss)

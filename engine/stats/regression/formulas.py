@@ -76,7 +76,7 @@ def _read(
     if len(response[1]) > 1:
         raise ValueError(f"the response {model.response.text} must be one column")
     y = response[0][..., 0, :]
-    if len(shape) > 1:
+    if len(shape) > 1 and (y.shape != shape or incomplete.any()):
         y = np.where(incomplete, np.nan, y)
     vectors = {key: variables[keys[key]] for key in given}
     return y, vectors, coding, coding.factor_values(variables, shape), shape

@@ -216,7 +216,7 @@ class WLSFit(Fit):
     @property
     def press(self) -> Any:
         w = 1.0 if self._weights is None else self._weights
-        press = np.where(w == 0, 0.0, w * np.square(self.loo_residuals)).sum(axis=-1)
+        press = (w * np.square(np.where(w == 0, 0.0, self.loo_residuals))).sum(axis=-1)
         return np.where(np.isnan(self.rss), np.nan, press)[()]
 
     @property

@@ -23,13 +23,13 @@ from mcstudy.stats.regression.core import (
 )
 from mcstudy.stats.regression.factored import solve_centred, standard_errors
 from mcstudy.stats.regression.panels import (
-    PANEL_ROWS,
     add_gram,
     clear,
     combine,
     dot,
     load_panel,
     padded,
+    panel_rows,
     plain_bool,
     plain_int,
     read_only,
@@ -75,13 +75,15 @@ class Estimate(NamedTuple):
 
 @register_jitable
 def scratch_size(n: int, p: int) -> int:
-    panels = (n + PANEL_ROWS - 1) // PANEL_ROWS * (p + 1) * padded(min(n, PANEL_ROWS))
+    height = panel_rows(n, p)
+    panels = (n + height - 1) // height * (p + 1) * padded(min(n, height))
     return panels + 3 * (p + 1) + LANES + workspace_size(n, p)
 
 
 @merged
 def scratch_in(memory: Floats, n: int, p: int) -> Scratch:
-    columns, length, size = (n + PANEL_ROWS - 1) // PANEL_ROWS * (p + 1), padded(min(n, PANEL_ROWS)), p + 1
+    height = panel_rows(n, p)
+    columns, length, size = (n + height - 1) // height * (p + 1), padded(min(n, height)), p + 1
     memory = memory[to_cache_line(memory) :]
     panels, rest = memory[: columns * length].reshape(columns, length), memory[columns * length :]
     space = workspace_in(rest[3 * size :], n, p)
@@ -204,8 +206,9 @@ def _transpose(X: Floats, w: Floats, centre: Floats, panels: Floats) -> int:
     n, p = X.shape
     intercept = find_intercept(X, plain_int(1))
     guess_centre(X, w, w, intercept, centre)
-    for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
-        load_panel(X, k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), centre, panels[k * (p + 1) :])
+    height = panel_rows(n, p)
+    for k in range((n + height - 1) // height):
+        load_panel(X, k * height, min(n - k * height, height), centre, panels[k * (p + 1) :])
     return intercept
 
 
@@ -218,8 +221,9 @@ def _sweep(link: int, started: bool, expected: bool, scratch: Scratch, rows: Flo
     space, panels, _, beta, _ = scratch
     n, p, line, weights, moved, loglik = rows.shape[1], len(beta), space.line, space.weights, 0, 0.0
     clear(space.factor)
-    for k in range((n + PANEL_ROWS - 1) // PANEL_ROWS):
-        start, count, panel = k * PANEL_ROWS, min(n - k * PANEL_ROWS, PANEL_ROWS), panels[k * (p + 1) :]
+    height = panel_rows(n, p)
+    for k in range((n + height - 1) // height):
+        start, count, panel = k * height, min(n - k * height, height), panels[k * (p + 1) :]
         y, prior, offset = rows[RESPONSE, start : start + count], rows[PRIOR, start:], rows[OFFSET, start:]
         eta, weight, residual = rows[ETA, start:], rows[WEIGHT, start:], rows[RESIDUAL, start:]
         if started:

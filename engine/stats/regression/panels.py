@@ -42,7 +42,7 @@ def padded(count: int) -> int:
     return (count + LANES - 1) & -LANES
 
 
-@leaf_inline
+@register_jitable
 def panel_rows(n: int, p: int) -> int:
     """A long, narrow design waits on memory. Short panels let the next one arrive during the sums."""
     return _STREAMED_ROWS if p <= _NARROW and n * (p + 2) > _CACHED_VALUES else PANEL_ROWS

@@ -93,10 +93,11 @@ def test_every_covariance_equals_its_formula(n, p):
 
 
 @pytest.mark.parametrize("cov", ["classical", "HC1", "HC3", "CR1"])
-def test_zero_weights_delete_rows_whatever_they_hold(cov):
+@pytest.mark.parametrize("junk", [-1e25, 1e200])
+def test_zero_weights_delete_rows_whatever_they_hold(cov, junk):
     x, y = np.arange(1.0, 11), np.sin(np.arange(10.0))
     w, labels = np.array([0, 1, 2, 1, 3, 0, 1, 1, 2, 1.0]), np.array([9, 0, 0, 1, 1, 1, 2, 2, 3, 3])
-    x[0], y[5] = 1e30, -1e25
+    x[0], y[5] = 1e30, junk
     X, kept = np.c_[np.ones(10), x], w > 0
     fit = wls(X, y, w, cov, cluster=labels if cov == "CR1" else None)
     deleted = wls(X[kept], y[kept], w[kept], cov, cluster=labels[kept] if cov == "CR1" else None)

@@ -108,3 +108,6 @@ def test_a_design_too_long_for_the_cache():
     fit, coef = wls(X, y, w), np.linalg.solve(X.T * w @ X, X.T * w @ y)
     assert_allclose(fit.coef, coef, atol=1e-13)
     assert_allclose([fit.fitted, fit.residuals], [X @ coef, y - X @ coef], atol=1e-12)
+    counts = glm(X, y > 0, "poisson")
+    assert_allclose((counts.residuals @ X) / n, 0, atol=1e-10)
+    assert_allclose(counts.vcov, np.linalg.inv(X.T * np.exp(X @ counts.coef) @ X), rtol=1e-8)
