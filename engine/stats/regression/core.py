@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from mcstudy.numeric.jit import kernel, leaf_reduction, merged
-from mcstudy.numeric.lanes import LANES
+from mcstudy.numeric.lanes import LANES, to_cache_line
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import fits
 from mcstudy.stats.regression.centring import find_intercept, guess_centre, recentre
@@ -37,7 +37,6 @@ from mcstudy.stats.regression.panels import (
     panel_rows,
     plain_int,
     read_only,
-    to_cache_line,
 )
 from mcstudy.stats.regression.status import OK
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, factor_in_place, invert_lower

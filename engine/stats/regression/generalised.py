@@ -82,8 +82,7 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
     roots = None
     if cov != "classical":
         working, errors = as_floats("", rows[:, newton.WEIGHT]), rows[:, newton.RESIDUAL]
-        clusters = vectors.get("cluster", ABSENT)
-        roots = make_robust(cov, bool(leading), X, working, clusters, errors, basis, coef, se, totals)
+        roots = make_robust(cov, problem, working, errors, basis, coef, se, totals)
     if not leading and totals[0, fits.STATUS]:
         report(problem, totals[0, fits.STATUS], family)
     fitted, residuals = rows[:, newton.MEAN], rows[:, newton.SPARE]

@@ -53,18 +53,7 @@ def wls(
         has_errors = _fit_block(cov, X, problem.y, w, arrays)
     if not has_errors:
         coef, se, _, residuals, totals, basis = arrays
-        roots = make_robust(
-            cov,
-            bool(problem.leading),
-            X,
-            w,
-            problem.vectors.get("cluster", ABSENT),
-            residuals,
-            basis,
-            coef,
-            se,
-            totals,
-        )
+        roots = make_robust(cov, problem, w, residuals, basis, coef, se, totals)
     if roots is None and cov != "classical":  # they are found on demand, when the caller may have reused X
         problem = problem.with_own_design()
     return WLSFit(*result_fields(problem, cov, *arrays, roots=roots))._unshifted()
@@ -78,10 +67,10 @@ def _fit_block(cov: str, X: Floats, y: Floats, w: Floats, arrays: tuple[Floats, 
     def work(start: int, stop: int) -> None:
         if shared:
             left = fit_shared(start, stop, *_HC.get(cov, (CLASSICAL, False)), X, y, w, *arrays)
+        elif worth_stacking(n, p):
+            left = fit_stacked(start, stop, X, y, w, *arrays)
         else:
-            left = (
-                fit_stacked(start, stop, X, y, w, *arrays) if worth_stacking(n, p) else np.arange(start, stop)
-            )
+            left = np.arange(start, stop)
         if len(left):
             _fit_rows(left, X, y, w, *arrays, np.empty(workspace_size(n, p)))
             unfinished.append(left)
@@ -93,15 +82,8 @@ def _fit_block(cov: str, X: Floats, y: Floats, w: Floats, arrays: tuple[Floats, 
 def result_arrays(problem: Problem) -> tuple[Floats, ...]:
     """Memory for coef, se, fitted, residuals, totals and basis."""
     rows, (_, n, p) = math.prod(problem.leading), problem.X.shape
-    both, totals = np.empty((2, rows, n)), np.empty((rows, fits.TOTALS))
-    return (
-        np.empty((rows, p)),
-        np.empty((rows, p)),
-        both[0],
-        both[1],
-        totals,
-        np.empty((rows, fits.INVERSE + p, p)),
-    )
+    both, basis = np.empty((2, rows, n)), np.empty((rows, fits.INVERSE + p, p))
+    return np.empty((rows, p)), np.empty((rows, p)), both[0], both[1], np.empty((rows, fits.TOTALS)), basis
 
 
 def result_fields(
@@ -247,11 +229,13 @@ class WLSFit(Fit):
         _, n, p = X.shape
         residuals, basis = self.residuals.reshape(-1, n), self._basis.reshape(-1, fits.INVERSE + p, p)
         coef, totals = self.coef.reshape(-1, p).copy(), self._totals.reshape(-1, fits.TOTALS).copy()
-        se = np.empty(coef.shape)
-        roots = make_robust(
-            cov, self.coef.ndim > 1, X, w, ABSENT, residuals, basis, coef, se, totals, needs_roots
+        se, problem = np.empty(coef.shape), Problem(self.coef.shape[:-1], X, ABSENT, {}, None, None, None)
+        return (
+            problem,
+            se,
+            totals,
+            make_robust(cov, problem, w, residuals, basis, coef, se, totals, needs_roots),
         )
-        return Problem(self.coef.shape[:-1], X, ABSENT, {}, None, None, None), se, totals, roots
 
     @cached_property
     def _roots(self) -> Floats | None:

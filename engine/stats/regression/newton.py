@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from mcstudy.numeric.jit import leaf_reduction, merged, reduction
-from mcstudy.numeric.lanes import LANES, splat, store
+from mcstudy.numeric.lanes import LANES, splat, store, to_cache_line
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import links
 from mcstudy.stats.regression.centring import find_intercept, guess_centre
@@ -33,7 +33,6 @@ from mcstudy.stats.regression.panels import (
     plain_bool,
     plain_int,
     read_only,
-    to_cache_line,
 )
 from mcstudy.stats.regression.status import (
     BAD_VALUES,

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, register_jitable
 
 from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.lanes import LANES, load, splat, store
+from mcstudy.numeric.lanes import to_cache_line as to_cache_line
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.elements import Elements, as_element, zero
 
@@ -46,12 +47,6 @@ def padded(count: int) -> int:
 def panel_rows(n: int, p: int) -> int:
     """A long, narrow design waits on memory. Short panels let the next one arrive during the sums."""
     return _STREAMED_ROWS if p <= _NARROW and n * (p + 2) > _CACHED_VALUES else PANEL_ROWS
-
-
-@leaf_inline
-def to_cache_line(memory: Floats) -> int:
-    """How many values to skip: a vector that straddles two cache lines loads at half the speed."""
-    return -(plain_int(memory.ctypes.data) // 8) % LANES
 
 
 @intrinsic

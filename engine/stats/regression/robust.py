@@ -11,7 +11,7 @@ from mcstudy.stats.arrays import Floats, as_block, as_floats, one_of, row, row_i
 from mcstudy.stats.regression.core import workspace, workspace_in, workspace_size
 from mcstudy.stats.regression.factored import standard_errors
 from mcstudy.stats.regression.fits import CENTRE, DF, INTERCEPT, INVERSE, RANK, STATUS, N
-from mcstudy.stats.regression.inputs import ABSENT
+from mcstudy.stats.regression.inputs import ABSENT, Problem
 from mcstudy.stats.regression.panels import clear, dot
 from mcstudy.stats.regression.sandwich import cluster_meat, leverage_into, row_meat, sandwich_root
 from mcstudy.stats.regression.shared import robust_shared, shares_design
@@ -40,10 +40,8 @@ def covariance_name(cov: str | None, clustered: bool) -> str:
 
 def make_robust(
     cov: str,
-    in_block: bool,
-    X: Floats,
+    problem: Problem,
     w: Floats,
-    clusters: Floats,
     residuals: Floats,
     basis: Floats,
     coef: Floats,
@@ -56,6 +54,7 @@ def make_robust(
     Fits of one design get their standard errors far sooner than the roots, which are then None unless
     `needs_roots`.
     """
+    X, clusters, in_block = problem.X, problem.vectors.get("cluster", ABSENT), bool(problem.leading)
     (rows, n), p, labels = residuals.shape, coef.shape[1], clusters.shape[1]
     kind, fitted, roots = (
         ROBUST[cov],

@@ -7,12 +7,11 @@ nearly aliased column, a row of leverage 1, or an intercept elsewhere than the f
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf, merged
+from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.lanes import LANES, splat
 from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.regression import fits
 from mcstudy.stats.regression.centring import find_intercept
-from mcstudy.stats.regression.core import fill_result, workspace
 from mcstudy.stats.regression.elements import Element, Elements, as_stack, if_above, sqrt
 from mcstudy.stats.regression.factored import (
     explained,
@@ -38,11 +37,8 @@ def fit_stacked(start: int, stop: int, X: Floats, y: Floats, w: Floats, *results
     panel, small = stack_memory(p + 3, n), stack_memory(fits.INVERSE + p + 3, p)
     summary, factor = stack_memory(1, fits.TOTALS), as_stack(stack_memory(p + 1, p + 1))
     columns, vectors, own_totals = as_stack(panel), as_stack(small), as_stack(summary)[0]
-    centre, centred_coef, inverse = (
-        vectors[fits.CENTRE],
-        vectors[fits.CENTRED_COEF],
-        vectors[fits.INVERSE : -3],
-    )
+    centre, centred_coef = vectors[fits.CENTRE], vectors[fits.CENTRED_COEF]
+    inverse = vectors[fits.INVERSE : -3]
     own_coef, own_se, verdict = vectors[-3], vectors[-2], small[-1]
     panel[-1].fill(1.0)
     for first in range(start, stop, LANES):
@@ -143,18 +139,10 @@ def robust_stacked(start: int, stop: int, power: int, corrected: bool, *arrays: 
     (_, n, p), one, left, count = X.shape, plain_int(1), np.empty(stop - start, np.intp), plain_int(0)
     flat_X, flat_basis = X.reshape(len(X), n * p), basis.reshape(len(basis), (fits.INVERSE + p) * p)
     flat_roots, flat_totals = roots.reshape(len(roots), p * p), read_only(totals)
-    panel, given, found = (
-        stack_memory(p + 3, n),
-        stack_memory(fits.INVERSE + p, p),
-        stack_memory(2 * p + 1, p),
-    )
-    summary, verdict = stack_memory(1, fits.TOTALS), np.empty(LANES)
-    columns, own_basis, vectors, own_totals = (
-        as_stack(panel),
-        as_stack(given),
-        as_stack(found),
-        as_stack(summary),
-    )
+    given, found = stack_memory(fits.INVERSE + p, p), stack_memory(2 * p + 1, p)
+    panel, summary, verdict = stack_memory(p + 3, n), stack_memory(1, fits.TOTALS), np.empty(LANES)
+    columns, own_basis, vectors = as_stack(panel), as_stack(given), as_stack(found)
+    own_totals = as_stack(summary)[0]
     centre, inverse = own_basis[fits.CENTRE], own_basis[fits.INVERSE :]
     own_roots, meat, own_se = vectors[:p], vectors[p:-1], vectors[-1]
     norms, errors, weights = panel[p], panel[-2], panel[-1]
@@ -165,7 +153,7 @@ def robust_stacked(start: int, stop: int, power: int, corrected: bool, *arrays: 
         gather(w, first, stop, one, panel[-1:])
         gather(flat_basis, first, stop, one, given)
         gather(flat_totals, first, stop, one, summary)
-        intercept, used = int(totals[first, fits.INTERCEPT]), own_totals[0, fits.N]
+        intercept, used = int(totals[first, fits.INTERCEPT]), own_totals[fits.N]
         for r in range(first, min(first + LANES, stop)):
             verdict[r - first] = is_plain(totals, r, p) and totals[r, fits.INTERCEPT] == intercept
         for j in range(p):
@@ -183,22 +171,3 @@ def robust_stacked(start: int, stop: int, power: int, corrected: bool, *arrays: 
         scatter(found[-1:], first, stop, se)
         count = note_unsound(verdict, first, stop, left, count)
     return left[:count]
-
-
-@merged
-def fit_alone(
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    coef: Floats,
-    se: Floats,
-    fitted: Floats,
-    residuals: Floats,
-    totals: Floats,
-    basis: Floats,
-) -> bool:
-    """Fit one data set as `wls` would, in memory of its own. False for a model without columns."""
-    n, p = X.shape
-    if p:
-        fill_result(X, y, w, workspace(n, p), coef, se, fitted, residuals, totals, basis)
-    return p > 0

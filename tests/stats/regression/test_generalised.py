@@ -68,6 +68,7 @@ def test_offsets_weights_and_sandwiches_equal_direct_formulas(family, link, n, p
     assert_allclose(fit.vcov, bread, atol=1e-9)
     assert_allclose(fit.fisher_information @ bread, np.eye(p), atol=1e-7)
     assert_allclose(fit.leverage, leverage, rtol=1e-6)
+    assert_allclose(fit.pearson_residuals[w > 0], score[w > 0] / np.sqrt(weight[w > 0]), rtol=1e-6)
     assert_allclose(robust.vcov, bread @ (X.T * (score / (1 - leverage)) ** 2 @ X) @ bread, atol=1e-8)
     assert fit.loglik == pytest.approx(loglik) and fit.n == np.count_nonzero(w)
     null = pieces(X[:, :1], solve(X[:, :1]))[2]
