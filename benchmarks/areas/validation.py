@@ -13,6 +13,7 @@ from benchmarks.areas.resampling import regression
 from benchmarks.commands import per_replication
 from benchmarks.harness import Limit, Ratio, seconds
 from mcstudy import stats
+from mcstudy.random import BlockGenerator
 
 rng = np.random.default_rng(1)
 
@@ -128,7 +129,7 @@ def time_study() -> Iterator[Ratio]:
         return downdated(cars.X, cars.MPG, rng.random((1000, 32)).argsort()[:, :8])
 
     # A few splits are singular. The short run may meet none, and leave the long one to compile for them.
-    stats.cross_validate((cars.X[None], cars.MPG), "wls", "split", 1, test_size=30, repeats=1)
+    cars.repeated_splits((cars.X, cars.MPG), BlockGenerator(1, 0, 20_000))
     ours, summary = per_replication("cross_validation", 100_000, "methods=repeated_splits")
     np.testing.assert_allclose(summary.query("measure == 'mean_estimate'").value, splits(), rtol=0.15)
     yield Ratio("`cross_validation`, ten splits", ours, {"NumPy, storing nothing": seconds(splits) / 100})

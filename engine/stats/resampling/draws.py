@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import kernel, leaf_inline
@@ -40,15 +40,24 @@ def fill_indices(key: Any, stream: int, n: int, out: Indices) -> None:
         for first in range(start, stop, _WORDS):
             _fill_digits(bits, power, n, pairs, first // 2, min(_WORDS, stop - first) // 2)
             power *= n
-        least = np.uint32(LOW)
-        for i in range(_WORDS):
-            least = min(least, np.uint32(words[i] * outcomes))
-        for i in range(_WORDS if least < threshold else 0):
-            if np.uint32(words[i] * outcomes) < threshold:
-                for j in range(start + i, stop, _WORDS):
-                    out[j] = integer_below(key, stream, j, n)
+        for first in range(
+            0, _WORDS if _least_left(words, int64(0), int64(_WORDS), outcomes) < threshold else 0, 32
+        ):
+            for i in range(first, first + 32 * (_least_left(words, first, int64(32), outcomes) < threshold)):
+                if np.uint32(words[i] * outcomes) < threshold:
+                    for j in range(start + i, stop, _WORDS):
+                        out[j] = integer_below(key, stream, j, n)
     if whole < len(out):
         out[whole] = integer_below(key, stream, whole, n)
+
+
+@leaf_inline
+def _least_left(words: Indices, first: int, count: int, outcomes: int) -> Any:
+    """The least that remains of some words. Rejections are rare, so this vectorized scan looks first."""
+    least = np.uint32(LOW)
+    for i in range(count):
+        least = min(least, np.uint32(words[uint64(first + i)] * outcomes))
+    return least
 
 
 @leaf_inline

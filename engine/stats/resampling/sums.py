@@ -1,9 +1,13 @@
 """Resampling sums instead of rows: a table of each unit's terms is added up by index."""
 
-import numpy as np
-from numba.extending import register_jitable
+from typing import Any
 
-from mcstudy.numeric.jit import kernel
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.draws import Indices
@@ -53,37 +57,56 @@ def _fill_panels(terms: Floats, table: Floats) -> None:
                 table[r, -1, i, k] = terms[r, i, np.uintp(width // LANES * LANES + k)]
 
 
-@kernel
+@intrinsic
+def _two_at(_: Any, indices: Any, place: Any) -> Any:
+    """The indices at `place` and after it, in either order, by one load: loads are what limits a sum."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(64)
+        first = builder.gep(context.make_array(indices)(context, builder, args[0]).data, [args[1]])
+        both = builder.load(builder.bitcast(first, wide.as_pointer()), align=4)
+        halves = builder.and_(both, wide(2**32 - 1)), builder.lshr(both, wide(32))
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    signature = types.UniTuple(types.uint64, 2)(indices, types.intp)
+    return (
+        (signature, emit) if (indices.dtype, indices.ndim, indices.layout) == (types.uint32, 1, "C") else None
+    )
+
+
+@leaf
 def add_numbers(table: Floats, indices: Indices, first: int, out: Floats) -> None:
     n = indices.shape[2]
     for r in range(out.shape[0]):
+        terms = table[r]
         for b in range(indices.shape[1]):
+            drawn = indices[r, b]
             s0 = s1 = s2 = s3 = 0.0  # four chains hide the latency of an addition
-            for i in range(n // 8):
-                s0 += table[r, indices[r, b, 8 * i]] + table[r, indices[r, b, 8 * i + 4]]
-                s1 += table[r, indices[r, b, 8 * i + 1]] + table[r, indices[r, b, 8 * i + 5]]
-                s2 += table[r, indices[r, b, 8 * i + 2]] + table[r, indices[r, b, 8 * i + 6]]
-                s3 += table[r, indices[r, b, 8 * i + 3]] + table[r, indices[r, b, 8 * i + 7]]
-            for i in range(n - n % 8, n):
-                s0 += table[r, indices[r, b, i]]
+            for i in range(0, n - 7, 8):
+                (i0, i1), (i2, i3) = _two_at(drawn, i), _two_at(drawn, i + 2)
+                (i4, i5), (i6, i7) = _two_at(drawn, i + 4), _two_at(drawn, i + 6)
+                s0, s1 = s0 + (terms[i0] + terms[i1]), s1 + (terms[i2] + terms[i3])
+                s2, s3 = s2 + (terms[i4] + terms[i5]), s3 + (terms[i6] + terms[i7])
+            for i in range(np.uintp(n & -8), np.uintp(n)):
+                s0 += terms[drawn[i]]
             out[r, np.uintp(first + b)] = (s0 + s1) + (s2 + s3)
 
 
-@kernel
+@leaf
 def add_panels(table: Floats, indices: Indices, out: Floats) -> None:
     n = indices.shape[2]
     for r in range(out.shape[0]):
         for panel in range(table.shape[1]):
             terms = table[r, panel]
             for b in range(out.shape[1]):
+                drawn = indices[r, b]
                 s0 = s1 = s2 = s3 = splat(0.0)
-                for i in range(n // 4):
-                    s0 += load(terms, (indices[r, b, 4 * i],))
-                    s1 += load(terms, (indices[r, b, 4 * i + 1],))
-                    s2 += load(terms, (indices[r, b, 4 * i + 2],))
-                    s3 += load(terms, (indices[r, b, 4 * i + 3],))
-                for i in range(n - n % 4, n):
-                    s0 += load(terms, (indices[r, b, i],))
+                for i in range(0, n - 3, 4):
+                    (i0, i1), (i2, i3) = _two_at(drawn, i), _two_at(drawn, i + 2)
+                    s0, s1 = s0 + load(terms, (i0,)), s1 + load(terms, (i1,))
+                    s2, s3 = s2 + load(terms, (i2,)), s3 + load(terms, (i3,))
+                for i in range(np.uintp(n & -4), np.uintp(n)):
+                    s0 += load(terms, (drawn[i],))
                 store(out, (r, b, panel * LANES), (s0 + s1) + (s2 + s3))
 
 
