@@ -105,11 +105,6 @@ def numpy_fits(X: Any, Y: Any) -> tuple[Any, ...]:
     return B, V, (squares - cross.mT @ B - B.mT @ cross + B.mT @ gram @ B) / n, free
 
 
-def numpy_significance(X: Any, Y: Any) -> tuple[Any, ...]:
-    B, *rest = numpy_fits(X, Y)
-    return B, *rest, Y - X @ B
-
-
 def time_significance() -> Iterator[Ratio]:
     for rows, n, m, k in [((), 80, 3, 6), ((200,), 80, 3, 6), ((), 5000, 4, 12)]:
         X, Y = draw(n, k, m, rows)
@@ -117,7 +112,7 @@ def time_significance() -> Iterator[Ratio]:
         np.testing.assert_allclose(ours().coef, numpy_fits(X, Y)[0].mT.reshape(*rows, -1), atol=1e-9)
         fits = f"{rows[0]} fits, " if rows else ""
         name = f"SUR with a significance search, {fits}n={n:,}, {m} equations of {k}"
-        yield Ratio(name, seconds(ours), {"NumPy": seconds(partial(numpy_significance, X, Y))})
+        yield Ratio(name, seconds(ours), {"NumPy": seconds(partial(numpy_fits, X, Y))})
 
 
 def numpy_search(X: Any, Y: Any, sizes: list[int], orders: Any) -> Any:

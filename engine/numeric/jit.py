@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import xxhash
 
 from mcstudy.cache import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# These wrap a constant argument: numba would compile the callee anew for each literal.
+plain_int: Any = np.intp
+plain_bool: Any = np.bool_
 
 
 @functools.cache

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, plain_int
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Network
 from mcstudy.stats.panel.propagation import add_products
 from mcstudy.stats.panel.tiles import Panel, demean
-from mcstudy.stats.regression.panels import plain_int
 
 # Eigenvalues under this share of the largest are rounding error in the cross products.
 NEGLIGIBLE = 1e-13

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import kernel, leaf_reduction, merged
+from mcstudy.numeric.jit import kernel, leaf_reduction, merged, plain_int
 from mcstudy.numeric.lanes import LANES, to_cache_line
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import fits
@@ -35,7 +35,6 @@ from mcstudy.stats.regression.panels import (
     load_rows,
     padded,
     panel_rows,
-    plain_int,
     read_only,
 )
 from mcstudy.stats.regression.status import OK

@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf_reduction
+from mcstudy.numeric.jit import kernel, leaf_reduction, plain_int
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.centring import find_intercept
-from mcstudy.stats.regression.panels import dot, load_rows, padded, plain_int
+from mcstudy.stats.regression.panels import dot, load_rows, padded
 from mcstudy.stats.regression.status import BAD_VALUES, NO_ROWS, OK, OUT_OF_RANGE
 from mcstudy.stats.regression.triangular import LARGEST, SMALLEST
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import leaf_reduction, merged, reduction
+from mcstudy.numeric.jit import leaf_reduction, merged, plain_bool, plain_int, reduction
 from mcstudy.numeric.lanes import LANES, splat, store, to_cache_line
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import links
@@ -30,8 +30,6 @@ from mcstudy.stats.regression.panels import (
     load_panel,
     padded,
     panel_rows,
-    plain_bool,
-    plain_int,
     read_only,
 )
 from mcstudy.stats.regression.status import (

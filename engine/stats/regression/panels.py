@@ -13,19 +13,14 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, register_jitable
 
-from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
+from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction, plain_int
 from mcstudy.numeric.lanes import LANES, load, splat, store
-from mcstudy.numeric.lanes import to_cache_line as to_cache_line
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.elements import Elements, as_element, zero
 
 # Fits the cache beside its neighbours; a power of two would put all columns in the same cache sets.
 PANEL_ROWS = 1032
 _STREAMED_ROWS, _NARROW, _CACHED_VALUES = 64, 8, 2**21
-
-# Wraps a constant: numba would compile a callee again for a literal argument.
-plain_int: Any = np.intp
-plain_bool: Any = np.bool_
 
 
 @intrinsic

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged, plain_int
 from mcstudy.numeric.lanes import LANES, load, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import fits
@@ -22,7 +22,7 @@ from mcstudy.stats.regression.factored import (
     standard_errors,
     uncentre,
 )
-from mcstudy.stats.regression.panels import combine, load_panel, padded, plain_int, read_only
+from mcstudy.stats.regression.panels import combine, load_panel, padded, read_only
 from mcstudy.stats.regression.sandwich import is_plain, rotate_panel, weigh_errors
 from mcstudy.stats.regression.stacks import Rows, note_unsound, scatter, stack_memory, worth_stacking
 from mcstudy.stats.regression.windows import load_lines, load_squares, overlap_last, products, take_residuals

@@ -7,7 +7,7 @@ nearly aliased column, a row of leverage 1, or an intercept elsewhere than the f
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf
+from mcstudy.numeric.jit import kernel, leaf, plain_int
 from mcstudy.numeric.lanes import LANES, splat
 from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.regression import fits
@@ -22,7 +22,7 @@ from mcstudy.stats.regression.factored import (
     uncentre,
     well_conditioned,
 )
-from mcstudy.stats.regression.panels import add_gram, clear, combine, plain_int, read_only
+from mcstudy.stats.regression.panels import add_gram, clear, combine, read_only
 from mcstudy.stats.regression.sandwich import FULL, is_plain, rotate_panel, sandwich_root, weigh_errors
 from mcstudy.stats.regression.stacks import Rows, gather, note_unsound, scatter, stack_memory
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, factor_in_place, invert_columns

@@ -10,11 +10,10 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged, plain_int
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, store, transpose
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.elements import as_stack
-from mcstudy.stats.regression.panels import plain_int
 from mcstudy.stats.regression.triangular import factor_in_place
 
 Rows = NDArray[np.intp]

@@ -7,7 +7,7 @@ and solutions have 0 in its place.
 
 import numpy as np
 
-from mcstudy.numeric.jit import leaf, leaf_inline
+from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.elements import Element, Elements, if_above, sqrt, zero
@@ -32,7 +32,7 @@ def cholesky(gram: Floats, size: int, tolerance: float) -> int:
     return rank
 
 
-@leaf
+@leaf_reduction
 def factor_in_place(gram: Elements, size: int, tolerance: float) -> None:
     """`cholesky` without the rank, for floats or a stack."""
     for j in range(size):

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, plain_int
 from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, root, splat, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import plain_int
 from mcstudy.stats.regression.stacks import factor_gram, gather, new_stack
 
 # A refit from sums has a relative error of about 1e-16 / (its smallest pivot). Below this it is redone.

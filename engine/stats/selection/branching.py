@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged, plain_int
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, store
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import padded, plain_int
+from mcstudy.stats.regression.panels import padded
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, NOT_CONVERGED, OK
 from mcstudy.stats.selection.candidates import Integers
 from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged, plain_int
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import plain_int
 from mcstudy.stats.selection.candidates import Integers
 
 OUTSIDE, BASIC, ALIASED = range(3)

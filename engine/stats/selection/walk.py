@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf
+from mcstudy.numeric.jit import kernel, leaf, plain_int
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.panels import plain_int
 from mcstudy.stats.regression.status import NO_RESIDUAL_DF, OK
 from mcstudy.stats.selection.candidates import Integers
 from mcstudy.stats.selection.coordinates import INTERCEPT, STATUS, N

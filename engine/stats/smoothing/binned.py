@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcstudy.numeric.jit import kernel, leaf
+from mcstudy.numeric.jit import kernel, leaf, plain_int
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row
 from mcstudy.stats.options import whole_number
@@ -24,15 +24,7 @@ from mcstudy.stats.smoothing.polynomial import (
     small_system,
 )
 from mcstudy.stats.smoothing.sample import BAD_VALUES, COARSE_GRID, as_sample, as_setting, status_of
-from mcstudy.stats.smoothing.scans import (
-    Data,
-    columns,
-    common_level,
-    data_set,
-    extent,
-    non_literal,
-    weight_of,
-)
+from mcstudy.stats.smoothing.scans import Data, columns, common_level, data_set, extent, weight_of
 from mcstudy.stats.smoothing.shapes import GAUSSIAN, MAX_DEGREE, bell, is_bandwidth, reject_bad_bandwidths
 
 MAX_GRID = 100_000
@@ -142,7 +134,7 @@ def binned_fits(bins: Floats, spacing: float, h: float, degree: int, derivative:
     for g in range(size):
         occupied[0, count], occupied[1, count], occupied[2, count] = g, bins[1, g] / bins[0, g], bins[0, g]
         count += bins[0, g] > 0.0
-    form, per_step, low, high = (non_literal(GAUSSIAN), degree, derivative), spacing**-derivative, 0, 0
+    form, per_step, low, high = (plain_int(GAUSSIAN), degree, derivative), spacing**-derivative, 0, 0
     for g in range(size):
         for m in range(2 * degree + 1):
             record[m], record[RESPONSE + m] = moments[m, g], moments[RESPONSE + min(m, degree), g]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcstudy.numeric.elementary import polynomial
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, plain_int
 from mcstudy.numeric.lanes import LANES, splat, store
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats
@@ -21,7 +21,7 @@ from mcstudy.stats.smoothing.binned import CUT, MAX_GRID, bin_linearly, binned_f
 from mcstudy.stats.smoothing.ordering import stable_order
 from mcstudy.stats.smoothing.power_sums import powers
 from mcstudy.stats.smoothing.sample import as_sample, number, status_of
-from mcstudy.stats.smoothing.scans import Data, Indices, columns, gather_row, non_literal
+from mcstudy.stats.smoothing.scans import Data, Indices, columns, gather_row
 
 _TERMS = 5  # of a quartic
 _ROOT_PI = math.sqrt(math.pi)
@@ -77,8 +77,8 @@ def _quartic(x: Floats, y: Floats, weights: Floats, gram: Floats, c: Floats) -> 
             gram[j, k] = c[j + k] if j + k < LANES else eighth
     mass, first, second = c[0], c[1], c[2]
     store(c, (0,), products)
-    cholesky(gram, non_literal(_TERMS), GRAM_TOLERANCE)
-    cholesky_solve(gram, non_literal(_TERMS), c)
+    cholesky(gram, plain_int(_TERMS), GRAM_TOLERANCE)
+    cholesky_solve(gram, plain_int(_TERMS), c)
     rss, coef = 0.0, (c[0], c[1], c[2], c[3], c[4])
     for i in range(len(x)):
         rss += weights[i] * (y[i] - polynomial(coef, (x[i] - middle) * scale)) ** 2
@@ -149,7 +149,7 @@ def plug_in_bandwidth(
     variance, theta24 = _pilot(x, y, weights, max(min(n // divisor, blockmax), 1))
 
     g = ((_C2_NEGATIVE if theta24 < 0 else _C2_POSITIVE) * variance / (abs(theta24) * n)) ** (1 / 7)
-    binned_fits(bins, spacing, _usable(g, spacing), non_literal(3), non_literal(2), fits)
+    binned_fits(bins, spacing, _usable(g, spacing), plain_int(3), plain_int(2), fits)
     theta22, margin = 0.0, int(proptrun * gridsize)
     for j in range(margin, gridsize - margin):
         theta22 += bins[0, j] * fits[j] ** 2 / n
@@ -157,7 +157,7 @@ def plug_in_bandwidth(
         return math.nan
 
     g = _usable((_C3 * (variance / (theta22 * n)) ** 2) ** (1 / 9), spacing)
-    binned_fits(bins, spacing, g, non_literal(1), non_literal(0), fits)
+    binned_fits(bins, spacing, g, plain_int(1), plain_int(0), fits)
     for j in range(gridsize):
         squares += fits[j] * (fits[j] * bins[0, j] - 2 * bins[1, j])
     residual_df = n - _smoother_df(bins[0], g / spacing)

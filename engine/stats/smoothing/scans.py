@@ -1,8 +1,6 @@
 """Short passes over one data set that the smoothers' kernels share."""
 
 import math
-from collections.abc import Callable
-from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +12,6 @@ from mcstudy.stats.arrays import Floats, row
 Indices = NDArray[np.int64]
 # x, y and weights: of one data set, or with a leading axis of a block.
 Data = tuple[Floats, Floats, Floats]
-
-# numba compiles a kernel anew for each literal integer that it is called with.
-non_literal = cast(Callable[[int], int], np.int64)
 
 
 @inline

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcstudy.numeric.jit import kernel, leaf
+from mcstudy.numeric.jit import kernel, leaf, plain_int
 from mcstudy.numeric.lanes import LANES
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, as_floats, one_of
@@ -27,15 +27,7 @@ from mcstudy.stats.smoothing.penalised import (
     trace_ratio,
 )
 from mcstudy.stats.smoothing.sample import as_sample, number, status_of
-from mcstudy.stats.smoothing.scans import (
-    Data,
-    Indices,
-    columns,
-    common_level,
-    gather_row,
-    non_literal,
-    quantile,
-)
+from mcstudy.stats.smoothing.scans import Data, Indices, columns, common_level, gather_row, quantile
 
 BY_GCV, BY_SPAR, BY_LAMBDA, BY_DF = range(4)
 # GCV stops where df is within about 1e-6 of its limit. Otherwise λ may fall until the penalty nears the
@@ -177,7 +169,7 @@ def smoothing_spline_sorted(
 
     data, penalty, work = np.empty((count + 2, 5)), np.empty((count, 5)), np.empty((2, 4))
     clear(data)
-    piece, rss, values, cubic = 0, 0.0, work[0], non_literal(3)
+    piece, rss, values, cubic = 0, 0.0, work[0], plain_int(3)
     for i in range(n):
         while piece < count - 2 and x[i] >= inner[piece + 1]:
             piece += 1

@@ -10,10 +10,10 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged
+from mcstudy.numeric.jit import kernel, leaf, leaf_inline, merged, plain_int
 from mcstudy.numeric.lanes import LANES, load, store
 from mcstudy.stats.arrays import Floats, row_index
-from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, dot, padded, plain_int
+from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, dot, padded
 from mcstudy.stats.regression.triangular import (
     GRAM_TOLERANCE,
     MAX_INFLATION,

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from mcstudy.numeric.jit import leaf, leaf_inline, merged
-from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, splat, store
+from mcstudy.numeric.jit import leaf, leaf_inline, merged, plain_int
+from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, splat, store, to_cache_line
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.core import find_intercept, guess_centre
-from mcstudy.stats.regression.panels import padded, plain_int, to_cache_line
+from mcstudy.stats.regression.panels import padded
 from mcstudy.stats.regression.triangular import LARGEST, MAX_INFLATION, MIN_SPREAD, SMALLEST
 from mcstudy.stats.resampling.draws import Indices
 from mcstudy.stats.resampling.refits import SMALLEST_PIVOT

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel, leaf_inline
+from mcstudy.numeric.jit import kernel, leaf_inline, plain_int
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store, total
 from mcstudy.stats.arrays import Floats, row
-from mcstudy.stats.regression.panels import padded, plain_int
+from mcstudy.stats.regression.panels import padded
 from mcstudy.stats.regression.stacks import gather, new_stack
 from mcstudy.stats.resampling.draws import Indices
 from mcstudy.stats.resampling.refits import solve_stack
