@@ -136,7 +136,7 @@ class _Text:
 
 def text_body(file: Path, options: Options) -> Body:
     """Columns that start with bare numbers are parsed as such; if they do not go on so, all as text."""
-    data, has_quotes = _as_utf8(file, options.encoding)
+    data, has_quotes, has_hex = _as_utf8(file, options.encoding)
     with _lines(data) as stream:
         lines = [*islice(stream, _GUESSING_ROWS + (options.header or 0)), *stream.readlines(2**14)[:170]]
     sep, width = _separator(lines, options)
@@ -146,13 +146,15 @@ def text_body(file: Path, options: Options) -> Body:
     block_size = max(2**20, 8 * sum(map(len, lines)))
     text = _Text(data, has_quotes, sep, width, header, above.line_num, options.footer, block_size)
     types, mark = _plain_numbers(head[header - 1], head[header:], options)
+    if has_hex:  # Arrow's integers, unlike its floats, would take 0x10 for 16
+        types = {j: kind for j, kind in types.items() if kind != pa.int64()}
     if not options.footer and (columns := text.as_numbers(types, mark, options.missing_marks())):
         return Body(named(columns, head[header - 1], header), lambda: text.rows, sep, mark)
     return Body(named(text.as_text().columns, head[header - 1], header), lambda: text.rows, sep)
 
 
-def _as_utf8(file: Path, encoding: str) -> tuple[pa.Buffer, bool]:
-    """In Arrow's memory, which its threads can free without Python; and whether it holds quotes."""
+def _as_utf8(file: Path, encoding: str) -> tuple[pa.Buffer, bool, bool]:
+    """In Arrow's memory, which its threads can free without Python; whether it holds quotes; and 0x."""
     with pa.OSFile(str(file)) as stream:
         data = stream.read_buffer()
     try:
@@ -164,7 +166,9 @@ def _as_utf8(file: Path, encoding: str) -> tuple[pa.Buffer, bool]:
         ) from None
     if "\0" in text:
         raise ValueError("it holds NUL characters: save it as UTF-8 text, or give encoding='utf-16'")
-    return data if encoding == "utf-8" else pa.scalar(text, pa.large_string()).as_buffer(), '"' in text
+    data = data if encoding == "utf-8" else pa.scalar(text, pa.large_string()).as_buffer()
+    # Finding one letter is far faster than finding two, and the last x is often in the header.
+    return data, '"' in text, any(text.find(f"0{x}", 0, text.rfind(x) + 1) >= 0 for x in "xX")
 
 
 def _lines(data: pa.Buffer) -> io.TextIOWrapper:

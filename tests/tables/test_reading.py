@@ -286,3 +286,14 @@ def test_line_breaks_in_values_across_the_blocks_of_a_large_file(read):
 def test_faults_below_a_title(read, end, footer, message):
     with pytest.raises(ValueError, match=message):
         read("Title\n\na,b" + end, footer=footer, sep=",", header=3)
+
+
+@pytest.mark.parametrize("cell", ["0x10", "0X1F"])
+def test_hexadecimal_far_down_whole_numbers_is_no_number(read, cell):
+    with pytest.raises(ValueError, match=f"row 302, column 'x': '{cell}' is not a number"):
+        read("x,y\n" + "1,2\n" * 300 + f"{cell},3\n")
+
+
+def test_a_label_with_0x_leaves_whole_numbers_whole(read):
+    wanted = pd.DataFrame({"grid": ["10x10", "20x20"], "n": [100, 400]})
+    pd.testing.assert_frame_equal(read("grid,n\n10x10,100\n20x20,400\n"), wanted)
