@@ -24,16 +24,24 @@ _LEAST_BATCHES, _LARGEST_BATCH = 200, 16_000
 class _Counting(np.ndarray):
     """Binary variables and comparisons add as numbers: NumPy would take `a + m` for an OR."""
 
+    def _counted(self) -> Any:
+        return self.astype(int) if self.dtype == bool else self
+
     def __add__(self, other: Any) -> Any:
-        return np.add(self.astype(int) if self.dtype == bool else self, other)
+        return np.add(self._counted(), other)
+
+    def __radd__(self, other: Any) -> Any:
+        return np.add(other, self._counted())
 
     def __sub__(self, other: Any) -> Any:
-        return np.subtract(self.astype(int) if self.dtype == bool else self, other)
+        return np.subtract(self._counted(), other)
 
     def __rsub__(self, other: Any) -> Any:
-        return np.subtract(other, self.astype(int) if self.dtype == bool else self)
+        return np.subtract(other, self._counted())
 
-    __radd__ = __add__
+    def __array_wrap__(self, array: Any, _context: Any = None, return_scalar: bool = False, /) -> Any:
+        """A sum or a mean is a number, as it is for a plain array."""
+        return array[()] if return_scalar and array.dtype != bool else array.view(_Counting)
 
 
 @dataclass(frozen=True)

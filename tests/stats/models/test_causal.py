@@ -129,3 +129,17 @@ def test_binary_variables_add_as_numbers():
 def test_comparisons_add_as_numbers(equation, expected):
     model = CausalModel({"u": lambda rng, size: rng.normal(size=size)}, {"a": lambda u: u > 1, "y": equation})
     assert list(model.solve({"u": np.array([-1, 0.5, 2])})["y"]) == expected
+
+
+@pytest.mark.parametrize(
+    "equation",
+    [
+        lambda u, names, sizes: "site " + names[(u > 0) * 1],
+        lambda u, names, sizes: u * round(sizes.mean()),
+        lambda u, names, sizes: u * {3: 0.5}[sizes.sum()],
+    ],
+)
+def test_other_arithmetic_is_that_of_plain_arrays(equation):
+    u, given = np.array([-1.0, 2.0]), {"names": np.array(["a", "b"]), "sizes": np.array([1, 2])}
+    model = CausalModel({"u": NOISES["u_w"]}, {"y": equation})
+    assert list(model.solve({"u": u}, **given)["y"]) == list(equation(u, **given))
