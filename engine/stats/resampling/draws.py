@@ -26,6 +26,8 @@ def fill_indices(key: Any, stream: int, n: int, out: Indices) -> None:
     For small n, each 32-bit word gives the d base-n digits of an unbiased integer below nᵈ, by Lemire's
     method: the word is rejected if what remains of it is under 2³² mod nᵈ.
     """
+    if n < 1:
+        raise ValueError("a bootstrap needs data, but there are no rows")
     if n * n > _MOST_OUTCOMES or n == 1:
         fill_integers(key, stream, n, out)
         return

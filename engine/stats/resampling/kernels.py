@@ -24,8 +24,6 @@ from mcstudy.stats.resampling.whitening import fit_each
 @kernel
 def _tile(key: Any, first: int, resamples: int, n: int) -> Indices:
     """The rows of the resamples from `first` on, as far as its tile goes."""
-    if n < 1:
-        raise ValueError("a bootstrap needs data, but there are no rows")
     size = resamples_a_tile(4 * n)
     rows = np.empty((1, min(size, resamples - first), n), np.uint32)
     fill_indices(np.uint64(key), first // size, n, rows.reshape(-1))

@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from mcstudy.stats import bootstrap, wls
-from mcstudy.stats.resampling.draws import uniform_indices
+from mcstudy.stats.resampling.draws import fill_indices, uniform_indices
 from mcstudy.stats.resampling.schemes import Tile, multiplied
 
 KEY = np.array([11], np.uint64)
@@ -156,3 +156,8 @@ def test_a_simulated_nan_fails_a_median():
     with pytest.warns(RuntimeWarning, match="resamples failed"):
         result = bootstrap(np.arange(9.0), "median", 200, 1, scheme=spoil)
     assert np.nanmin(result.replicates) == np.nanmax(result.replicates) == 4
+
+
+def test_drawing_from_no_rows_is_an_error():
+    with pytest.raises(ValueError, match="no rows"):
+        fill_indices(np.uint64(1), 0, 0, np.empty(0, np.uint32))
