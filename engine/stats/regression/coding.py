@@ -28,6 +28,14 @@ def column_names(table: Any) -> list[Any]:
     return list(table.keys())
 
 
+def _row_count(table: Any) -> int:
+    if hasattr(table, "columns"):
+        return len(table)
+    if not (names := column_names(table)):
+        raise ValueError("the table has no column, so its number of rows is unknown")
+    return np.atleast_1d(table[names[0]]).shape[-1]
+
+
 def column_of(table: Any, name: str) -> Any:
     try:
         return table[name]
@@ -85,12 +93,16 @@ class Coding:
                 f"{pooled[0]} depends on the whole data set, so it would mean something else for new rows; "
                 "use center() or scale(), or make it a column of the table"
             )
+        # A study stacks separate fits field by field, which turns each number here into an array.
+        if np.size(self.widths[0]) > 1 and any(self._states.values()):
+            raise ValueError("each fit learnt its own centres or knots, so predict without vectorized=True")
         variables = read_variables(table, self.model.predictors)
         if not variables:
-            return self.encode({}, np.shape(table[column_names(table)[0]])[-1:])
+            return self.encode({}, (_row_count(table),))
         incomplete = incomplete_rows(variables, allowed=False)
-        X = self.encode(variables, incomplete.shape)
-        X[incomplete] = np.nan
+        shape = np.broadcast_shapes(incomplete.shape, *((*np.shape(o), 1) for o in self.origins.values()))
+        X = self.encode(variables, shape)
+        np.copyto(X, np.nan, where=incomplete[..., None])
         return X
 
     def evaluate(self, expression: Expression, variables: dict[str, Variable], shape: tuple[int, ...]) -> Any:
@@ -124,7 +136,7 @@ class Coding:
     def assemble(self, values: list[Any], shape: tuple[int, ...]) -> Floats:
         model, values = self.model, values.copy()
         for i, origin in self.origins.items():
-            values[i] = (values[i][0] - origin, values[i][1])
+            values[i] = (values[i][0] - np.asarray(origin)[..., None, None], values[i][1])
         kinds = tuple(isinstance(value, Factor) for value in values)
         blocks, widths = [], []
         names: list[str] = []

@@ -62,7 +62,8 @@ def wls(
 def _fit_block(cov: str, X: Floats, y: Floats, w: Floats, arrays: tuple[Floats, ...]) -> bool:
     """Fill `arrays`. Returns whether the standard errors are already those of `cov`."""
     rows, (_, n, p) = len(arrays[0]), X.shape
-    shared, unfinished = shares_design(rows, X, w), []
+    # If only the clusters vary, there is one y for all rows.
+    shared, unfinished = len(y) == rows and shares_design(rows, X, w), []
 
     def work(start: int, stop: int) -> None:
         if shared:
@@ -219,9 +220,11 @@ class WLSFit(Fit):
         problem, se, totals, roots = self._made_robust(cov, needs_roots=False)
         if not problem.leading and totals[0, fits.STATUS]:
             report(problem, totals[0, fits.STATUS])
-        changes = dict(
-            zip(("se", "_totals", "_sandwich"), problem.all_shaped(se, totals, roots), strict=True)
-        )
+        arrays = {"se": se, "_totals": totals, "_sandwich": roots}
+        if roots is None:  # as in `wls`
+            problem = problem.with_own_design()
+            arrays |= {"_design": problem.X, "_weights": problem.vectors.get("weights")}
+        changes = dict(zip(arrays, problem.all_shaped(*arrays.values()), strict=True))
         return replace(self, cov=cov, **changes)._unshifted()
 
     def _made_robust(self, cov: str, needs_roots: bool) -> tuple[Problem, Floats, Floats, Floats | None]:
@@ -229,13 +232,10 @@ class WLSFit(Fit):
         _, n, p = X.shape
         residuals, basis = self.residuals.reshape(-1, n), self._basis.reshape(-1, fits.INVERSE + p, p)
         coef, totals = self.coef.reshape(-1, p).copy(), self._totals.reshape(-1, fits.TOTALS).copy()
-        se, problem = np.empty(coef.shape), Problem(self.coef.shape[:-1], X, ABSENT, {}, None, None, None)
-        return (
-            problem,
-            se,
-            totals,
-            make_robust(cov, problem, w, residuals, basis, coef, se, totals, needs_roots),
-        )
+        se, vectors = np.empty(coef.shape), {} if w is ABSENT else {"weights": w}
+        problem = Problem(self.coef.shape[:-1], X, ABSENT, vectors, None, None, None)
+        roots = make_robust(cov, problem, w, residuals, basis, coef, se, totals, needs_roots)
+        return problem, se, totals, roots
 
     @cached_property
     def _roots(self) -> Floats | None:

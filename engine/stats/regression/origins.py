@@ -12,7 +12,7 @@ import numpy as np
 
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.coding import Coding
-from mcstudy.stats.regression.linear import wls
+from mcstudy.stats.regression.linear import WLSFit, wls
 from mcstudy.stats.regression.variables import Factor
 
 _FAR = 1e-2  # a spread below this share of the variable's size costs a product four digits or more
@@ -37,7 +37,27 @@ def move_origins(coding: Coding, values: list[Any], shape: tuple[int, ...]) -> t
                 break
             shift -= origin * (shift @ derivative)
         else:
-            return X, shift[None]
+            if not _moves_onto_aliased(X, shift):
+                return X, shift[None]
+            coding.origins = {}
+
+
+def _moves_onto_aliased(X: Floats, shift: Floats) -> bool:
+    """Whether U would give an aliased column a coefficient, which the others would then lack."""
+    rows = _finite_rows(X)
+    if not rows.size:
+        return False
+    aliased = np.isnan(_factored(rows).coef[0])
+    return bool(shift[np.ix_(aliased, ~aliased)].any())
+
+
+def _finite_rows(X: Floats) -> Floats:
+    rows = X.reshape(-1, X.shape[-1])
+    return rows[np.isfinite(rows).all(axis=1)]
+
+
+def _factored(X: Floats) -> WLSFit:
+    return wls(X, np.zeros((1, len(X))))  # as a block, which neither raises nor warns
 
 
 def _far_origin(values: Floats) -> float:
@@ -57,18 +77,15 @@ def _derivative(coding: Coding, values: list[Any], shape: tuple[int, ...], i: in
     p, own = len(coding.names), np.repeat([i in term for term in coding.model.terms], coding.widths)
     unit = [(np.ones((1, 1)), v[1]) if k == i else v for k, v in enumerate(values)]
     others = {k: origin for k, origin in coding.origins.items() if k != i}
-    slopes = replace(coding, origins=others).assemble(unit, shape).reshape(-1, p)
-    slopes = slopes[np.isfinite(slopes).all(axis=1)]
+    slopes = _finite_rows(replace(coding, origins=others).assemble(unit, shape))
     rest, wanted = slopes[:, ~own], slopes[:, own]
     if not rest.size:
         return None
-    fit = wls(rest, np.zeros((1, len(rest))))  # as a block, which neither raises nor warns
+    fit = _factored(rest)
     multiples = (fit._orthonormal(np.eye(rest.shape[1])) @ (fit._orthonormal(rest).mT @ wanted))[0]
     derivative = np.zeros((p, p))
-    for candidate in (
-        np.rint(multiples),
-        multiples,
-    ):  # whole numbers as a rule, and the origin magnifies error
+    # They are whole numbers as a rule, and the origin magnifies their error.
+    for candidate in (np.rint(multiples), multiples):
         if (np.abs(rest @ candidate - wanted) <= 1e-11 * np.abs(wanted).max(axis=0)).all():
             derivative[np.ix_(~own, own)] = candidate
             return derivative

@@ -30,8 +30,12 @@ def read_statistic(
     vectorized: bool = False,
     regression: bool = False,
     as_arrays: bool = False,
+    shift: bool = True,
 ) -> tuple[Block, Statistic]:
-    """`regression` says that the data must be (X, y) or (X, y, weights), whatever the statistic."""
+    """`regression` says that the data must be (X, y) or (X, y, weights), whatever the statistic.
+
+    `shift` is that of `read_problem`. It must be off if a user's function will see or make the design.
+    """
     if not (
         callable(statistic) or is_formula(statistic) or (isinstance(statistic, str) and statistic in BUILT_IN)
     ):
@@ -42,8 +46,8 @@ def read_statistic(
     if not callable(statistic) and is_regression(statistic):
         from mcstudy.stats.resampling.coefficients import Coefficients
 
-        block, problem = read_regression(data, statistic, weights, source, clusters)
-        return block, Coefficients(problem.X.shape[2], problem.names)
+        block, problem = read_regression(data, statistic, weights, source, clusters, shift)
+        return block, Coefficients(problem.X.shape[2], problem.names, problem.shift)
     if weights is not None:
         raise ValueError("weights is for 'wls' or a formula; a function of your own gets them in data")
     if not callable(statistic):
@@ -84,14 +88,16 @@ def column_or_labels(data: Any, name: str, labels: Any) -> Any:
 
 
 def read_regression(
-    data: Any, model: str, weights: Any, source: Any, groups: Any = None
+    data: Any, model: str, weights: Any, source: Any, groups: Any = None, shift: bool = True
 ) -> tuple[Block, Problem]:
-    block, problem = regression_block(data, model, weights, groups)
+    block, problem = regression_block(data, model, weights, groups, shift)
     require_regression(block)
     return aligned(block, source), problem
 
 
-def regression_block(data: Any, model: str, weights: Any, groups: Any) -> tuple[Block, Problem]:
+def regression_block(
+    data: Any, model: str, weights: Any, groups: Any, shift: bool = True
+) -> tuple[Block, Problem]:
     """Without a look at the values. A formula's `.` leaves out the column that `groups` may name."""
     if is_formula(model):
         data = (model, data)
@@ -101,7 +107,7 @@ def regression_block(data: Any, model: str, weights: Any, groups: Any) -> tuple[
         raise ValueError("weights are given twice, in data and by name")
     weights = data[2] if len(data) == 3 else weights
     cluster = groups if "." in model and isinstance(groups, str) else None
-    problem = read_problem(data[0], data[1], "raise", weights=weights, cluster=cluster)
+    problem = read_problem(data[0], data[1], "raise", shift=shift, weights=weights, cluster=cluster)
     arrays = (problem.X, problem.y) if weights is None else (problem.X, problem.y, problem.vectors["weights"])
     return Block(problem.leading, arrays, len(arrays) == 3), problem
 

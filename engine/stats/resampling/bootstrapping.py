@@ -81,6 +81,7 @@ def bootstrap(
         vectorized=vectorized,
         regression=name in REGRESSION_SCHEMES,
         as_arrays=callable(scheme),
+        shift=not (callable(scheme) or callable(studentize)),
     )
     if name in BLOCK_SCHEMES:
         block_length = whole_number("block_length", block_length, 1, block.n - 1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from mcstudy.stats.arrays import Floats
@@ -15,10 +17,15 @@ from mcstudy.stats.resampling.whitening import Whitened
 
 
 class Coefficients(Statistic):
-    """With `cov`, the coefficients are followed by their standard errors."""
+    """With `cov`, the coefficients are followed by their standard errors. `shift` is the `Problem`'s."""
 
-    def __init__(self, p: int, labels: tuple[str, ...] | None, cov: str | None = None) -> None:
-        self.shape, self.labels, self.cov = (p,), labels, cov
+    def __init__(
+        self, p: int, labels: tuple[str, ...] | None, shift: Floats | None, cov: str | None = None
+    ) -> None:
+        self.shape, self.labels, self.shift, self.cov = (p,), labels, shift, cov
+
+    def _fit(self, sample: Sample) -> Whitened:
+        return sample.fit.unshifted(self.shift)
 
     def with_se(self, formula: str | None, scheme: str, clustered: bool) -> Statistic | None:
         from mcstudy.stats.regression.robust import covariance_name
@@ -26,7 +33,7 @@ class Coefficients(Statistic):
         if formula is None and scheme in BLOCK_SCHEMES:
             return None
         robust = "HC1" if scheme in ("pairs", "wild") and not clustered else None
-        return Coefficients(self.size, self.labels, covariance_name(formula or robust, clustered))
+        return Coefficients(self.size, self.labels, self.shift, covariance_name(formula or robust, clustered))
 
     def direct(self, sample: Sample) -> Floats:
         from mcstudy.stats.regression.linear import wls
@@ -34,10 +41,12 @@ class Coefficients(Statistic):
         X, y, *weights = sample.arrays
         clusters = sample.clusters if self.cov else None
         fit = wls(X, y, weights[0] if weights else None, self.cov, cluster=clusters)
+        if self.shift is not None:
+            fit = replace(fit, _shift=self.shift)._unshifted()
         return np.hstack([fit.coef, fit.se]) if self.cov else fit.coef
 
     def estimate(self, sample: Sample) -> Floats:
-        return sample.fit.coef if self.cov is None else self.direct(sample)
+        return self._fit(sample).coef if self.cov is None else self.direct(sample)
 
     def replicates(self, scheme: Scheme) -> Floats | None:
         if isinstance(scheme, Simulated):
@@ -54,7 +63,7 @@ class Coefficients(Statistic):
         return np.empty((len(scheme.sample), self.size * (2 if self.cov else 1), scheme.resamples))
 
     def _with_drawn_rows(self, scheme: Scheme) -> Floats:
-        fit, p, out = scheme.sample.fit, self.size, self._room(scheme)
+        fit, p, out = self._fit(scheme.sample), self.size, self._room(scheme)
         terms, df = Terms(scheme.sample.by_unit(row_terms(fit.basis, fit.residuals))), fit.df
 
         def solve(tile: Tile, draw: Draw) -> None:
@@ -72,7 +81,7 @@ class Coefficients(Statistic):
 
     def _with_fixed_design(self, scheme: Scheme) -> Floats:
         """The coefficients are linear in the errors, and their variances in the squared residuals."""
-        fit, p, out = scheme.sample.fit, self.size, self._room(scheme)
+        fit, p, out = self._fit(scheme.sample), self.size, self._room(scheme)
         sensitivity = fit.sensitivity
         shares = self._variance_shares(fit) if self.cov else None
 
@@ -98,7 +107,7 @@ class Coefficients(Statistic):
         return np.where(fit.aliased[:, None], np.nan, squares)
 
     def changes(self, sample: Sample) -> Floats | None:
-        fit = sample.fit
+        fit = self._fit(sample)
         origin = fit.coef * 0
         if sample.clusters is None:
             left_out = fit.residuals / _clear_of_one(fit.leverage)

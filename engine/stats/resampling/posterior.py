@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,9 @@ def wls_posterior(
     require_room("draws", math.prod(leading) * steps * (p + 1))
     distinct = math.prod(problem.leading)
     fit = whiten(*(np.broadcast_to(array, (distinct, *array.shape[1:])) for array in block.arrays))
+    fit, coding = fit.unshifted(problem.shift), problem.coding
+    if problem.shift is not None and coding:
+        coding = replace(coding, origins={})
 
     with np.errstate(all="ignore"):
         if method == "gibbs":
@@ -115,9 +118,7 @@ def wls_posterior(
             "wls_posterior needs more rows than coefficients, and values whose squares are finite"
         )
     shape = (*leading, draws)
-    return Posterior(
-        coef.reshape(*shape, p), sigma2.reshape(shape), problem.names, block.weighted, problem.coding
-    )
+    return Posterior(coef.reshape(*shape, p), sigma2.reshape(shape), problem.names, block.weighted, coding)
 
 
 def _read_prior(p: int, **given: Any) -> list[Floats]:

@@ -55,7 +55,7 @@ def two_level_bootstrap(
     """
     outer, inner, source = whole_number("outer", outer, 2), whole_number("inner", inner, 2), resolve(rng)
     block, chosen = read_statistic(
-        data, statistic, source, weights=weights, vectorized=vectorized, regression=True
+        data, statistic, source, weights=weights, vectorized=vectorized, regression=True, shift=design is None
     )
     count, k = math.prod(block.leading), chosen.size
     evaluation.require_room("outer or inner", count * k * outer * inner)

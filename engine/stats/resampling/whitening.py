@@ -4,7 +4,7 @@ There a resample's Gram matrix is near the identity however ill-conditioned X is
 keep the accuracy of the original fit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,6 +49,17 @@ class Whitened:
     def sensitivity(self) -> Floats:
         """(data sets, n, p): how far the coefficients move for each unit of √w y."""
         return self.basis @ self.transform.transpose(0, 2, 1)
+
+    def unshifted(self, shift: Floats | None) -> "Whitened":
+        """With the coefficients of a formula as written, if the design was that times `shift`."""
+        if shift is None:
+            return self
+        return replace(self, coef=unshift(self.coef, shift), transform=shift @ self.transform)
+
+
+def unshift(coef: Floats, shift: Floats) -> Floats:
+    """U of `regression.origins` times coefficients, which lie on the last axis and are NaN where aliased."""
+    return np.where(np.isnan(coef), np.nan, np.nan_to_num(coef) @ shift[0].T)
 
 
 def whiten(X: Floats, y: Floats, weights: Floats | None = None) -> Whitened:

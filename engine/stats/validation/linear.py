@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mcstudy.stats.arrays import as_floats
+from mcstudy.stats.arrays import Floats, as_floats
 from mcstudy.stats.regression.inputs import ABSENT
 from mcstudy.stats.resampling.sample import Codes, Sample
 from mcstudy.stats.validation.leverages import score_rows
@@ -19,8 +19,8 @@ class RegressionScorer:
 
     first_error = None
 
-    def __init__(self, labels: tuple[str, ...] | None) -> None:
-        self.labels = labels
+    def __init__(self, labels: tuple[str, ...] | None, shift: Floats | None) -> None:
+        self.labels, self.shift = labels, shift
 
     def score(
         self, sample: Sample, part: slice, rounds: Rounds, tally: Tally, offset: int, first: int

@@ -61,7 +61,7 @@ class Tally:
 class FunctionScorer:
     """`model(train, test)` returns the test rows' errors, or a mapping with "errors" and other outputs."""
 
-    labels = None
+    labels = shift = None
 
     def __init__(self, model: Callable[..., Any], tables: list[Any], as_tuple: bool) -> None:
         self.model, self.tables, self.as_tuple = model, tables, as_tuple

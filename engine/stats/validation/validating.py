@@ -18,6 +18,7 @@ from mcstudy.stats.resampling import arguments
 from mcstudy.stats.resampling.evaluation import report_failures
 from mcstudy.stats.resampling.sample import Block
 from mcstudy.stats.resampling.schemes import tiles
+from mcstudy.stats.resampling.whitening import unshift
 from mcstudy.stats.validation import splits
 from mcstudy.stats.validation.linear import RegressionScorer
 from mcstudy.stats.validation.scores import FunctionScorer, Tally
@@ -126,6 +127,8 @@ def cross_validate(
             first = tile.resamples.start * splitter.splits
             scorer.score(sample, tile.data_sets, splitter.rounds(tile), tally, part.start, first)
     tally = tally or Tally(0, 0, block.n)
+    if scorer.shift is not None and tally.outputs:
+        tally.outputs["coef"] = unshift(tally.outputs["coef"], scorer.shift)
     result = _result(tally, block.leading, scorer.labels)
     if failures := int(np.count_nonzero(tally.failed)):
         if not callable(model):  # bad values fail every fold, so only now is a scan needed
@@ -155,8 +158,9 @@ def _read_model(
         raise ValueError(f"model must be 'wls', a formula or a function of (train, test), not {model!r}")
     arguments.refuse_axis(axis)
     block, problem = arguments.regression_block(data, model, weights, groups)
+    scorer = RegressionScorer(problem.names, problem.shift)
     # Rows of weight 0 keep their places, so that errors line up with the data.
-    return Block(block.leading, block.arrays) if block.weighted else block, RegressionScorer(problem.names)
+    return Block(block.leading, block.arrays) if block.weighted else block, scorer
 
 
 def _mean(totals: Any, counts: Any) -> Any:

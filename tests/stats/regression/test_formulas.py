@@ -163,3 +163,10 @@ def test_comparisons_add_as_numbers():
     x, z, y = np.random.default_rng(0).normal(size=(3, 30))
     fit = wls("y ~ I((x > 0) + (z > 0))", {"x": x, "z": z, "y": y})
     assert_allclose(fit.coef, np.polyfit(1.0 * (x > 0) + (z > 0), y, 1)[::-1])
+
+
+def test_a_mean_predicts_for_a_table_without_columns():
+    fit = wls("y ~ 1", {"y": [1.0, 2.0, 6.0]})
+    assert_allclose(fit.predict(pd.DataFrame(index=range(2))), [3, 3])
+    with pytest.raises(ValueError, match="no column"):
+        fit.predict({})

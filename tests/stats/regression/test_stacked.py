@@ -111,3 +111,19 @@ def test_a_design_too_long_for_the_cache():
     counts = glm(X, y > 0, "poisson")
     assert_allclose((counts.residuals @ X) / n, 0, atol=1e-10)
     assert_allclose(counts.vcov, np.linalg.inv(X.T * np.exp(X @ counts.coef) @ X), rtol=1e-8)
+
+
+def test_a_block_in_which_only_the_clusters_vary():
+    rng = np.random.default_rng(0)
+    X, y, labels = rng.normal(size=(20, 2)), rng.normal(size=20), rng.integers(5, size=(16, 20))
+    block = wls(X, y, cluster=labels)
+    assert_allclose(block.coef, np.tile(np.linalg.lstsq(X, y)[0], (16, 1)))
+    assert_allclose(block.se, [wls(X, y, cluster=each).se for each in labels])
+
+
+def test_a_later_covariance_outlives_the_design_and_the_weights():
+    rng = np.random.default_rng(0)
+    X, y, w = rng.normal(size=(20, 2)), rng.normal(size=(9, 20)), rng.uniform(1, 2, 20)
+    fit, expected = wls(X, y, w).robust("HC3"), direct(X, y[8], w, "HC3")[1]
+    X[:], w[:] = 2.0, 3.0
+    assert_allclose(np.diag(fit.vcov[8]), expected**2)
