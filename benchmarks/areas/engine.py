@@ -138,10 +138,12 @@ def time_start_up() -> Iterator[Limit]:
     tiny = ("bandwidth", "replications=100")
     fresh_run(*tiny)
     yield Limit("a tiny run, start to exit, warm", fresh_run(*tiny, rounds=5).seconds, 1.5, "s")
-    with scratch() as folder:
-        yield Limit(
-            "a tiny run with its first compile", fresh_run(*tiny, MCSTUDY_CACHE=str(folder)).seconds, 20, "s"
-        )
+    for name, arguments in (
+        ("a tiny run with its first compile", tiny),
+        ("the same for `panel_net`, which compiles longest", ("panel_net", "replications=10")),
+    ):
+        with scratch() as folder:
+            yield Limit(name, fresh_run(*arguments, MCSTUDY_CACHE=str(folder)).seconds, 20, "s")
     with scratch() as folder:
         again = ("run", "bandwidth", "replications=300000", f"out={folder}")
         commands.mcstudy(*again)

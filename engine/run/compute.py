@@ -35,7 +35,7 @@ class Computer:
     def __init__(self, program: Program, record: Any) -> None:
         self.program, self.record = program, record
         self.wiring = wire(program.load())
-        self._modules_seen = 0
+        self._modules_seen, self._is_checked = 0, False
         self._has_targets = program.mentions("target")
         self._scenarios: dict[tuple[int, str], Scenario] = {}
         self._global_generators: frozenset[str] = frozenset()
@@ -62,6 +62,7 @@ class Computer:
             moved = {name for name, state in global_state.states().items() if before.get(name) != state}
             if moved <= self._global_generators:
                 outcome.global_generators = self._global_generators
+                self._is_checked |= task.check_only
                 return outcome
             self._global_generators |= moved & before.keys()
             self._scenarios.clear()
@@ -97,7 +98,7 @@ class Computer:
         return scenario
 
     def _check(self, task: Task, caller: Caller) -> Outcome:
-        for index, span in enumerate(task.spans):
+        for index, span in enumerate(() if self._is_checked else task.spans):
             scenario = self._scenario(task, caller, index)
             for method, variants in span.variants.items():
                 nodes = [call.node for call in calls_for(scenario, {method: variants})]

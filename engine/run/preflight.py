@@ -10,6 +10,8 @@ from mcstudy.run.slips import covering
 from mcstudy.run.tasks import Outcome, Span, Task
 from mcstudy.study.wiring import Wiring
 
+_COMPILING_AFTER = 2.0  # seconds
+
 
 def preflight(
     spans: Sequence[Span],
@@ -19,7 +21,10 @@ def preflight(
     task_for: Callable[[list[Span]], Task],
 ) -> None:
     sample = covering(spans, lambda span: json.loads(span.scenario) | {"methods": list(span.variants)})
-    checks = [dataclasses.replace(task_for(sample), check_only=True)]
+    check = dataclasses.replace(task_for(sample), check_only=True, patience=_COMPILING_AFTER)
+    # If it is slow, it is compiling, and a second worker that starts from the other end shares that work.
+    backwards = [span._replace(variants=dict(reversed(span.variants.items()))) for span in reversed(sample)]
+    checks = [dataclasses.replace(check, spans=backwards), check]
 
     def on_arrival(task: Task, outcome: Outcome) -> None:
         if outcome.death:
