@@ -16,9 +16,15 @@ Integers = NDArray[np.intp]
 
 class Candidates(NamedTuple):
     labels: tuple[str, ...]
-    starts: Integers  # term t has the columns `columns[starts[t]:starts[t + 1]]`
-    columns: Integers
+    starts: Integers  # term t has the columns `members[starts[t]:starts[t + 1]]`
+    members: Integers  # a study would take anything with `columns` for a table
     margins: Integers  # rows (t, u): term u may be in a model only with term t
+
+    def repeated(self, problem: Problem) -> "Candidates":
+        """With a block's leading axes, by which a study slices every array of a result."""
+        if not problem.leading:
+            return self
+        return Candidates(self.labels, *(problem.shaped(array[None]) for array in self[1:]))
 
     def marked(self, argument: str, chosen: Any) -> NDArray[np.bool_]:
         """The terms given by label or position, with their margins."""

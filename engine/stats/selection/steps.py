@@ -57,7 +57,7 @@ def stepwise(
     kept = candidates.marked("keep", keep)
     first = ~candidates.marked("start", None) if everything else candidates.marked("start", start)
     found, search = coordinates_of(problem), _Search(candidates, kept, first, rule)
-    _, n, p = problem.X.shape
+    (_, n, p), shaped = problem.X.shape, problem.shaped
     entry = np.empty((len(found.facts), len(kept)), np.intp)
     in_threads(
         lambda start, stop: search.run(start, stop, found, entry, _NO_TRACE),
@@ -70,7 +70,9 @@ def stepwise(
             f"{n} rows; search forward from a smaller model"
         )
     fields = fit_chosen(problem, candidates, entry, found.facts[:, STATUS].copy())
-    fields += (*map(problem.shaped, found), search)
+    if problem.leading:
+        search = _Search(candidates.repeated(problem), shaped(kept[None]), shaped(first[None]), rule)
+    fields += (*map(shaped, found), search)
     return StepwiseFit(*fields)._unshifted()
 
 

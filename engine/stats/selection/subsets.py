@@ -85,7 +85,9 @@ def best_subsets(
     models = (sizes[None], selected[:, sizes, places], rss, ranks[:, sizes, places], facts)
     data = (shaped(problem.X.copy()), shaped(problem.y.copy()), None if w is ABSENT else shaped(w.copy()))
     dropped = None if problem.dropped is None else shaped(problem.dropped)
-    source = _Source(candidates, problem.names, problem.coding, problem.shift)
+    source = _Source(
+        candidates.repeated(problem), problem.names, problem.coding, *problem.all_shaped(problem.shift)
+    )
     fields: Any = (*map(shaped, models), *data, dropped, source)
     return Subsets(*fields)
 
@@ -172,10 +174,14 @@ class Subsets:
         source = self._source
         given = read_problem(self._design, self._response, "raise", weights=self._weights)
         dropped = None if self._dropped is None else self._dropped.reshape(statuses.size, -1)
-        problem = Problem(*given[:4], dropped, source.names, source.coding, source.shift)
+        shift = None if source.shift is None else source.shift.reshape(-1, *source.shift.shape[-2:])
+        problem = Problem(*given[:4], dropped, source.names, source.coding, shift)
+        first = (slice(1),) * statuses.ndim
+        starts, members = (array[first].flatten() for array in source.candidates[1:3])
+        candidates = source.candidates._replace(starts=starts, members=members)
         chosen = np.take_along_axis(self.selected, winner[..., None, None], axis=-2)
         entry = chosen.reshape(statuses.size, len(self.candidates)).astype(np.intp) - 1
-        fields = fit_chosen(problem, source.candidates, entry, statuses.astype(float).ravel())
+        fields = fit_chosen(problem, candidates, entry, statuses.astype(float).ravel())
         return SelectedFit(*fields)._unshifted()
 
     def table(self) -> pd.DataFrame:

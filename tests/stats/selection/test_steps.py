@@ -1,4 +1,3 @@
-import dataclasses
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ from reference import assert_matches, cases, table
 from scipy import stats
 
 from mcstudy.stats import best_subsets, stepwise, wls
+from mcstudy.study.values import own_copy, take
 
 
 def data(n=60, p=7, leading=(), seed=0):
@@ -237,8 +237,7 @@ def test_a_block_equals_its_rows_and_a_bad_row_fails_alone():
     assert_array_equal(block.status, [0, 1, 0, 0, 0])
     assert np.isnan([block.coef[1], block.se[1], block.p_value[1]]).all() and not block.selected[1].any()
     for r in (0, 2, 3, 4):
-        sliced = {name: value[r] for name, value in vars(block).items() if isinstance(value, np.ndarray)}
-        assert str(dataclasses.replace(block, **sliced)) == str(stepwise(X[r], y[r], "both", "F"))
+        assert str(own_copy(take(block, r))) == str(stepwise(X[r], y[r], "both", "F"))
 
 
 X, Y = data()
