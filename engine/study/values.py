@@ -95,6 +95,17 @@ def leaves(value: Any) -> Iterator[Any]:
         yield from leaves(part)
 
 
+def public_leaves(value: Any) -> Iterator[Any]:
+    """Without the private fields of our own results: how a fit reached them may depend on its block."""
+    parts = _parts(value)
+    if parts is None:
+        yield value
+    elif dataclasses.is_dataclass(value) and type(value).__module__.startswith("mcstudy.stats."):
+        parts = [getattr(value, name) for name in _attributes(value) if not name.startswith("_")]
+    for part in parts or ():
+        yield from public_leaves(part)
+
+
 def _deep_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     if isinstance(value, types.FunctionType) and any(
         isinstance(cell.cell_contents, np.random.Generator) for cell in value.__closure__ or ()

@@ -390,3 +390,20 @@ def test_no_targets_is_a_row_and_an_impossible_output_fails_its_row():
     frame = mcstudy.run(write_study(PLAIN, method), replications=50).replications
     assert len(frame) == 50 and 10 < frame.target.count() < 40
     assert ((frame.error == "se is outside [0, inf]") == (frame.estimate < 1)).all()
+
+
+def test_a_fit_s_private_working_may_depend_on_its_block():
+    functions = """
+        from mcstudy.stats import wls
+
+        @study.step(vectorized=True)
+        def fit(data):
+            return wls("y ~ t * g", {"t": 2000 + data, "g": np.arange(13) % 2, "y": data**2})
+
+        @study.method
+        def m(fit):
+            return {"estimate": fit.coef[3]}
+    """
+    assert (
+        mcstudy.run(write_study(VECTORIZED, functions), replications=20).replications.estimate.count() == 20
+    )
