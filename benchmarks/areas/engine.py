@@ -117,7 +117,7 @@ def bare_comparison(replications: int) -> list[dict[str, float]]:
 
 
 def time_plain_comparison() -> Iterator[Ratio]:
-    ours = seconds_per_replication([STUDIES / "comparison.py", "k=0.8,0.9,1"], 100_000)
+    ours = seconds_per_replication([STUDIES / "comparison.py", "k=0.8,0.9,1"], 300_000)
     peer = seconds(lambda: bare_comparison(2000)) / 2000
     yield Ratio("plain study, mappings in and out, 3 variants, a replication", ours, {"bare loop": peer}, 1)
 

@@ -5,7 +5,7 @@ import contextvars
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator, MutableSequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from mcstudy.tracebacks import located, user_traceback
 SPAN, FUNCTION, NODE, REPLICATION, ROWS = range(5)
 RECORD_LENGTH = 5
 IDLE = -1
+Arguments = Callable[[int], dict[str, Any]]  # fresh ones, for the call that starts at this replication
 
 
 @dataclass(eq=False)
@@ -83,33 +84,47 @@ class Caller:
             record[FUNCTION] = IDLE
             node.seconds += time.perf_counter() - started
 
-    def call(self, node: Node, replication: int, arguments: Callable[[int], dict[str, Any]]) -> Any:
-        """The function's result or a Failure. `arguments` is a function, since a repeat needs fresh ones."""
-        self.warned = ()
-        if self.deaths and (death := self.deaths.get((node.identity, replication, self.record[ROWS]))):
-            return death
-        self.record[REPLICATION] = replication
-        if self._seed:  # first, since copying an argument may make a generator
-            self._seed(node.key, replication)
-        function, given, modules = node.wired.function, arguments(replication), len(sys.modules)
-        if self.timeout and function.role not in ("setup", "truth"):
-            timer.start(self.timeout)
-        try:
-            # NumPy keeps `seterr` in a context variable.
-            value = contextvars.copy_context().run(function.call, **given)
-        except BaseException as error:
-            value = self.failed(node, replication, error)
-        if self.timeout:
-            timer.stop()
-        if warnings.filters != self._filters:
-            warnings.resetwarnings()
-            warnings.filters.extend(self._filters)  # type: ignore[attr-defined]
-        if self._caught:
-            self.warned = tuple(dict.fromkeys(self._caught))
-            self._caught.clear()
-            if len(sys.modules) != modules:  # an import warns only once in a process, so it must not count
-                return self.call(node, replication, arguments)
-        return value
+    def call(self, node: Node, replication: int, arguments: Arguments) -> Any:
+        """The function's result or a Failure."""
+        return next(self.call_each(node, [replication], arguments))
+
+    def call_each(self, node: Node, replications: Iterable[int], arguments: Arguments) -> Iterator[Any]:
+        """As `call`, in a loop that looks everything up once: a cheap method takes only a microsecond."""
+        record, deaths, seed, caught, filters = (
+            self.record,
+            self.deaths,
+            self._seed,
+            self._caught,
+            self._filters,
+        )
+        function, loaded, copy_context = node.wired.function.call, sys.modules, contextvars.copy_context
+        timeout = None if node.wired.function.role in ("setup", "truth") else self.timeout
+        for replication in replications:
+            self.warned = ()
+            if deaths and (death := deaths.get((node.identity, replication, record[ROWS]))):
+                yield death
+                continue
+            record[REPLICATION] = replication
+            if seed:  # first, since copying an argument may make a generator
+                seed(node.key, replication)
+            given, modules = arguments(replication), len(loaded)
+            if timeout:
+                timer.start(timeout)
+            try:
+                value = copy_context().run(function, **given)  # NumPy keeps `seterr` in a context variable
+            except BaseException as error:
+                value = self.failed(node, replication, error)
+            if timeout:
+                timer.stop()
+            if warnings.filters != filters:
+                warnings.resetwarnings()
+                warnings.filters.extend(filters)  # type: ignore[attr-defined]
+            if caught:
+                self.warned = tuple(dict.fromkeys(caught))
+                caught.clear()
+                if len(loaded) != modules:  # an import warns only once in a process, so it must not count
+                    value = self.call(node, replication, arguments)
+            yield value
 
     def failed(self, node: Node, replication: int, error: BaseException) -> Failure:
         function = node.wired.function

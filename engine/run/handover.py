@@ -1,17 +1,15 @@
 """What a function is handed: its inputs' results, sliced if it is plain and stacked if vectorized."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import mcstudy.random
 from mcstudy.errors import StudyError
-from mcstudy.run.calls import Node
+from mcstudy.run.calls import Arguments, Node
 from mcstudy.run.tasks import Failure
 from mcstudy.study.values import SCALARS, NotABlock, own_copy, read_only, stack, take
 
 ABSENT: Any = object()
-Arguments = Callable[[int], dict[str, Any]]  # fresh ones, for the call that starts at this replication
 
 
 @dataclass(slots=True)
@@ -66,12 +64,13 @@ def rows_of(stacked: Any, replications: range, block: range) -> Any:
 def row_arguments(node: Node, sources: dict[str, Result], block: range) -> Arguments:
     fixed, stream = node.arguments, node.stream
     mutable = [name for name, value in fixed.items() if not isinstance(value, SCALARS)]
+    inputs = list(sources.items())
 
     def arguments(replication: int) -> dict[str, Any]:
         given = fixed.copy()
         for name in mutable:
             given[name] = own_copy(given[name])
-        for name, source in sources.items():
+        for name, source in inputs:
             given[name] = source.row(replication, block)
         if stream:
             given["rng"] = stream.at(replication)

@@ -138,11 +138,11 @@ class Scenario:
     def _plain(self, node: Node, replications: range, result: Result) -> Result:
         arguments = row_arguments(node, self._inputs(node, replications, result), self.block)
         caller, each, errors = self.caller, result.each, result.errors
+        wanted = (
+            [r for r in replications if r not in each and r not in errors] if each or errors else replications
+        )
         with caller.running(node, 1):
-            for replication in replications:
-                if replication in each or replication in errors:
-                    continue
-                value = caller.call(node, replication, arguments)
+            for replication, value in zip(wanted, caller.call_each(node, wanted, arguments), strict=True):
                 if type(value) is Failure:
                     errors[replication] = value
                 else:  # copied, since a function may fill the same buffer again

@@ -72,14 +72,23 @@ def plain_outputs(values: Mapping[int, Any], grid: tuple[int, ...]) -> Iterator[
         if values:
             yield list(values), block_outputs(np.array(list(values.values())), len(values), grid)
         return
-    alike: dict[Any, dict[int, Mapping[str, Any]]] = {}
-    for replication, value in values.items():
-        mapping = value if type(value) is dict else _as_mapping(value)
-        labels = _labels(mapping["target"]) if "target" in mapping else ()
-        alike.setdefault((labels, *mapping), {})[replication] = mapping
-    for (labels, *names), mappings in alike.items():
+    for (labels, *names), mappings in _by_shape(values).items():
         block = {name: labels if name == "target" else [m[name] for m in mappings.values()] for name in names}
         yield list(mappings), block_outputs(block, len(mappings), grid)
+
+
+def _by_shape(values: Mapping[int, Any]) -> Mapping[Any, Mapping[int, Mapping[str, Any]]]:
+    """The values as mappings, by their targets and the names of their outputs."""
+    if set(map(type, values.values())) == {dict}:
+        names, *others = set(map(tuple, values.values()))
+        if not others and "target" not in names:  # as a rule; it saves looking at each
+            return {((), *names): values}
+    alike: dict[Any, dict[int, Mapping[str, Any]]] = {}
+    for replication, value in values.items():
+        mapping = _as_mapping(value)
+        labels = _labels(mapping["target"]) if "target" in mapping else ()
+        alike.setdefault((labels, *mapping), {})[replication] = mapping
+    return alike
 
 
 def is_no_result(value: Any) -> bool:

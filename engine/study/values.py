@@ -17,6 +17,7 @@ from mcstudy.random.global_state import Unseeded, is_private_generator
 
 SCALARS = (float, int, str, np.generic, type(None), complex, bytes, range, PurePath, enum.Enum)
 _COMMON_SCALARS = frozenset({float, np.float64, int, bool, np.bool_, str})
+_FLOAT = np.dtype(float)
 
 
 class NotABlock(Exception):
@@ -69,14 +70,8 @@ def _rebuilt(like: Any, parts: list[Any]) -> Any:
 
 
 def _mapped(value: Any, on_array: Callable[[Any], Any], on_other: Callable[[Any], Any]) -> Any:
-    if type(value) is dict:  # the usual data and outputs, handled without a call for each item
-        mapped = value.copy()
-        for key, item in value.items():
-            if type(item) is np.ndarray:
-                mapped[key] = on_array(item)
-            elif type(item) not in _COMMON_SCALARS:
-                mapped[key] = _mapped(item, on_array, on_other)
-        return mapped
+    if type(value) is dict:
+        return {key: _mapped(item, on_array, on_other) for key, item in value.items()}
     if isinstance(value, np.ndarray):
         return on_array(value)
     if isinstance(value, SCALARS):
@@ -140,7 +135,14 @@ def _view(array: Any) -> Any:
 
 def own_copy(value: Any) -> Any:
     """A copy that its receiver may change."""
-    return _mapped(value, _array_copy, _deep_copy)
+    if type(value) is not dict:
+        return _mapped(value, _array_copy, _deep_copy)
+    own = value.copy()  # the usual data and outputs, handled without a call for each item
+    for key, item in value.items():
+        if type(item) not in _COMMON_SCALARS:
+            is_floats = type(item) is np.ndarray and item.dtype is _FLOAT
+            own[key] = item.copy("K") if is_floats else _mapped(item, _array_copy, _deep_copy)
+    return own
 
 
 def read_only(value: Any) -> Any:
