@@ -16,7 +16,7 @@ from mcstudy.study.values import SCALARS, leaves, public_leaves, take
 
 T = TypeVar("T")
 _CANDIDATES, _MOST_OPTIONS, _MOST_NUMBERS = 2000, 50, 12
-_HUGE_DATA, _VALUES_COMPARED = 2_000_000, 100_000
+_HUGE_DATA, _VALUES_AT_ONCE = 2_000_000, 100_000
 _PRIMES = [n for n in range(2, 500) if all(n % d for d in range(2, n))]
 # A slip changes only some of a test's decisions, so outputs with few values need many rows to show it.
 _DISCRETE_VALUES, _SECONDS = 300, 0.5
@@ -112,8 +112,8 @@ def _is_discrete(array: Any) -> bool:
 
 
 def _thinned(array: Any) -> Any:
-    """Some values from all over a large array, so that the check needs little memory of its own."""
-    return array.flat[:: array.size // _VALUES_COMPARED | 1]
+    """Some values from all over a large array: enough to judge its scale, in little memory."""
+    return array.flat[:: array.size // _VALUES_AT_ONCE | 1]
 
 
 def _numbers(value: Any) -> list[Any]:
@@ -145,9 +145,13 @@ def _same(this: Any, that: Any, tolerance: float) -> bool:
     this, that = np.asarray(this), np.asarray(that)
     if this.shape != that.shape:
         return False
-    this, that = _thinned(this), _thinned(that)
+    pieces = (slice(i, i + _VALUES_AT_ONCE) for i in range(0, this.size, _VALUES_AT_ONCE))
+    return all(_same_values(this.flat[piece], that.flat[piece], tolerance) for piece in pieces)
+
+
+def _same_values(this: Any, that: Any, tolerance: float) -> bool:
     if {this.dtype.kind, that.dtype.kind} <= set("fciu"):
         return np.allclose(this, that, rtol=0, atol=tolerance, equal_nan=True)
     if this.dtype.hasobject:  # texts are compared; other objects have no known equality
-        return all(a == b for a, b in zip(this.flat, that.flat, strict=True) if isinstance(a, str))
+        return all(a == b for a, b in zip(this, that, strict=True) if isinstance(a, str))
     return this.dtype.kind == "V" or np.array_equal(this, that)

@@ -281,6 +281,22 @@ def test_huge_data_are_checked_for_slips_two_at_a_time():
     assert {path.name for path in Path().glob("block*")} == {"block of 1", "block of 2"}
 
 
+def test_a_slip_in_one_value_of_a_large_array_is_found():
+    study = write_study("""
+        @study.generate(vectorized=True)
+        def draw(rng):
+            x = rng.random(300_000)
+            x[:, 1] -= x[:, 1].mean()
+            return x
+
+        @study.method
+        def m(data):
+            return data[1]
+    """)
+    with pytest.raises(StudyError, match="differs between blocks"):
+        mcstudy.run(study, replications=2)
+
+
 @pytest.mark.parametrize("absent", ["None", "np.nan"])
 def test_a_text_output_may_be_missing_for_long_stretches(absent):
     study = write_study(PLAIN, f"""
