@@ -47,7 +47,8 @@ def _may_compile(study: Path) -> bool:
     """A guess; a wrong one costs a few tenths of a second."""
     if study.suffix != ".py" or not study.is_file():
         return True
-    return any(word in study.read_bytes() for word in (b"vectorized", b"mcstudy.stats", b"numba"))
+    source = study.read_bytes()
+    return any(word in source for word in (b"vectorized", b"mcstudy.stats", b"numba"))
 
 
 def show_results(summary: "pd.DataFrame", folder: str) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 from mcstudy.tracebacks import is_library
 
 GLOBAL_GENERATORS = frozenset({"numpy", "python", "numba", "entropy"})
+SHARED_GENERATORS = {"numpy": np.random.mtrand._rand, "python": random._inst}  # type: ignore[attr-defined]
 _SEARCH_DEPTH = 5  # reaches an attribute of an object in a list
 _GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 _entropy = random.Random()  # stands in for the system's, behind `default_rng()` and its like
@@ -43,9 +44,14 @@ def own_generators(namespaces: Iterable[Mapping[str, Any]]) -> dict[Any, str]:
     return found
 
 
+def shared_name(value: Any) -> str | None:
+    """Which global generator `value` is, if any. A copy of one would never be seeded."""
+    return next((name for name, generator in SHARED_GENERATORS.items() if value is generator), None)
+
+
 def is_private_generator(value: Any) -> bool:
-    is_shared = value is np.random.mtrand._rand or value is random._inst  # type: ignore[attr-defined]
-    return issubclass(type(value), _GENERATOR_TYPES) and not (is_shared or type(value) is random.SystemRandom)
+    kind = type(value)
+    return issubclass(kind, _GENERATOR_TYPES) and kind is not random.SystemRandom and not shared_name(value)
 
 
 def _is_namespace(value: Any) -> bool:

@@ -201,7 +201,7 @@ class Scenario:
     def _is_slip(self, node: Node, failure: Failure) -> bool:
         """Running out of memory or time is no slip: the rows fit one at a time."""
         died = (node.identity, self.block.start, len(self.block)) in self.caller.deaths
-        return not died and "MemoryError" not in failure.message
+        return not died and not failure.is_out_of_memory
 
     def _row_by_row(self, node: Node, sources: dict[str, Result], result: Result) -> None:
         for replication in self.block:

@@ -90,7 +90,7 @@ def _compare(scenario: Scenario, node: Node, small: int) -> float:
     for piece in dict.fromkeys([block[-small:], *(block[i : i + 1] for i in range(len(block)))]):
         alone = scenario.call_block(node, piece)
         together = take(result.stacked, slice(piece.start - block.start, piece.stop - block.start))
-        if isinstance(alone, Failure) and "MemoryError" in alone.message:
+        if isinstance(alone, Failure) and alone.is_out_of_memory:
             continue
         if isinstance(alone, Failure):
             problem = f"it works on a block of {len(block)} but not of {len(piece)} ({alone.message})"

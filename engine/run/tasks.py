@@ -31,6 +31,10 @@ class Failure(NamedTuple):
     message: str
     timeout: float | None = None
 
+    @property
+    def is_out_of_memory(self) -> bool:
+        return "MemoryError" in self.message
+
 
 class InputFile(NamedTuple):
     path: str

@@ -36,7 +36,7 @@ class Writer:
         self.headers: dict[str, Header] = self._scan.headers
         self.layout: Layout = {}
         self._parameters: dict[str, Kind] = {}
-        self._outputs: dict[str, Kind] = {}
+        self._outputs: dict[str, Kind] = {}  # unlike the layout, it tells numbers from all-missing outputs
         self._growing: dict[str, tuple[str, Part]] = {}
 
     def clear_damage(self, note: Callable[[str], None]) -> None:

@@ -6,7 +6,6 @@ import functools
 import importlib
 import io
 import pickle
-import random
 import re
 import sys
 import types
@@ -18,11 +17,11 @@ import numpy as np
 from joblib.hashing import NumpyHasher
 
 from mcstudy.errors import StudyError, describe
+from mcstudy.random.global_state import SHARED_GENERATORS, shared_name
 from mcstudy.study.declaration import Function, Study
 from mcstudy.study.fingerprint import Fingerprint
 from mcstudy.tracebacks import is_library
 
-_GLOBAL_GENERATORS = {"numpy": np.random.mtrand._rand, "python": random._inst}  # type: ignore[attr-defined]
 _NAMED_IN_TEXT = re.compile(r"\b([^\W\d]\w*)[.(]|@(\w+)")  # as in "y ~ np.log(f(x))" and "x > @cut"
 _CLASS_BOOKKEEPING = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "_abc_impl"}
 
@@ -100,12 +99,7 @@ def _rebuild(study: Study, named: dict[str, dict[str, Any]], constants: dict[str
 
 
 def _global_generator(name: str) -> Any:
-    return _GLOBAL_GENERATORS[name]
-
-
-def _name_of_global_generator(value: Any) -> str | None:
-    """A frozen SciPy distribution holds NumPy's; a copy of it would never be seeded."""
-    return next((name for name, generator in _GLOBAL_GENERATORS.items() if value is generator), None)
+    return SHARED_GENERATORS[name]
 
 
 def unsendable(user: str, error: Exception) -> StudyError:
@@ -123,7 +117,7 @@ class _Pickler(cloudpickle.Pickler):
             return _cached, (value.__wrapped__, value.cache_parameters())  # it pickles only by name
         if isinstance(value, functools.cached_property):  # it holds a lock before Python 3.12
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
-        if name := _name_of_global_generator(value):
+        if name := shared_name(value):
             return _global_generator, (name,)
         return super().reducer_override(value)
 
@@ -152,7 +146,7 @@ class _Hasher(NumpyHasher):
     def _described(self, value: Any) -> tuple[Any, ...] | None:
         if isinstance(value, str):
             self.words.update(called or marked for called, marked in _NAMED_IN_TEXT.findall(value))
-        if isinstance(value, Study) or _name_of_global_generator(value):
+        if isinstance(value, Study) or shared_name(value):
             return (type(value).__name__,)
         if isinstance(value, functools.cached_property):
             return (value.func,)

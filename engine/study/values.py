@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import enum
 import functools
-import random
 import types
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mcstudy.errors import StudyError
-from mcstudy.random.global_state import Unseeded, is_private_generator
+from mcstudy.random.global_state import SHARED_GENERATORS, Unseeded, is_private_generator
 
 SCALARS = (float, int, str, np.generic, type(None), complex, bytes, range, PurePath, enum.Enum)
 _COMMON_SCALARS = frozenset({float, np.float64, int, bool, np.bool_, str})
@@ -111,7 +110,7 @@ def _deep_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
         )
     # A frozen SciPy distribution holds the global generator; a copy of that would repeat its draws.
     memo = {} if memo is None else memo
-    memo |= {id(shared): shared for shared in (np.random.mtrand._rand, random._inst)}  # type: ignore[attr-defined]
+    memo |= {id(shared): shared for shared in SHARED_GENERATORS.values()}
     try:
         return copy.deepcopy(value, memo)
     except TypeError:

@@ -15,7 +15,7 @@ from mcstudy.stats.panel.tiles import Panel, by_row, column_scaling, demean, new
 from mcstudy.stats.panel.top_layer import new_top_solver
 from mcstudy.stats.panel.training import CONVERGED, RUNNING, Rules, State, Validation, new_state, train
 from mcstudy.stats.panel.units import known_codes, unit_codes
-from mcstudy.stats.regression.core import ALIAS_TOLERANCE
+from mcstudy.stats.regression.gram_schmidt import ALIAS_TOLERANCE
 
 _PRODUCTS_BETWEEN_PAUSES = 10**9  # a fraction of a second, after which Ctrl-C is heard
 

@@ -24,8 +24,6 @@ from mcstudy.stats.regression.factored import (
     uncentre,
     well_conditioned,
 )
-from mcstudy.stats.regression.gram_schmidt import ALIAS_TOLERANCE as ALIAS_TOLERANCE
-from mcstudy.stats.regression.gram_schmidt import ROUNDING_TOLERANCE as ROUNDING_TOLERANCE
 from mcstudy.stats.regression.gram_schmidt import factor_accurately
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,

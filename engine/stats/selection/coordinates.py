@@ -9,12 +9,11 @@ from mcstudy.numeric.jit import leaf
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats, row_index
 from mcstudy.stats.regression.core import (
-    ALIAS_TOLERANCE,
-    ROUNDING_TOLERANCE,
     fit_into,
     workspace_in,
     workspace_size,
 )
+from mcstudy.stats.regression.gram_schmidt import ALIAS_TOLERANCE, ROUNDING_TOLERANCE
 from mcstudy.stats.regression.inputs import ABSENT, Problem
 from mcstudy.stats.regression.linear import explained_ss
 from mcstudy.stats.regression.panels import clear, dot, padded

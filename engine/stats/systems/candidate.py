@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mcstudy.numeric.jit import leaf, leaf_inline, merged
 from mcstudy.numeric.lanes import LANES, aligned_zeros, if_greater, load, root, splat, store, total
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.core import ALIAS_TOLERANCE
+from mcstudy.stats.regression.gram_schmidt import ALIAS_TOLERANCE
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE
 from mcstudy.stats.systems.folds import Folds
 from mcstudy.stats.systems.gls import EXACT_FIT
