@@ -85,6 +85,12 @@ def test_zip_draws_a_few_intervals_and_the_right_share_miss():
         assert (covers[:, 0, 0] <= 0).all() and covers[:, 0, 1].max() < misses[:, 0, 1].min()
 
 
+def test_zip_draws_no_line_for_an_empty_set():
+    frame = table({"a": {"lower": [-1, np.inf], "upper": [1, -np.inf]}})
+    covers, misses = (line.get_xdata()[:2] for line in Analysis(frame, truth=0).plot.zip().lines[:2])
+    assert (np.ptp(covers), np.ptp(misses)) == (2, 0)
+
+
 def test_distribution_recovers_a_gamma_density():
     frame = table({"a": {"estimate": np.random.default_rng(0).gamma(6, 2, 200_000), "truth": 11.0}})
     smoothed, normal, gamma, truth = Analysis(frame).plot.distribution(overlay=["normal", "gamma"]).lines

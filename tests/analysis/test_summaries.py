@@ -97,6 +97,30 @@ def test_a_missing_interval_or_test_is_not_replaced_by_the_wald_one():
     assert list(entry(summary, "rejection")[["value", "count"]]) == [0, 1]
 
 
+@pytest.mark.parametrize("measure", ["default", "coverage", "width", "rejection", "bias_eliminated_coverage"])
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        ({"lower": [-1, 2.5], "upper": [1, 1.5]}, "lower is 2.5, above upper at 1.5; put the limits"),
+        ({"lower": [-1, np.inf], "upper": [1, 3]}, "lower is inf, above upper at 3.0"),
+        ({"se": [np.nan, -2]}, "se is -2.0, but a standard error cannot be negative"),
+    ],
+)
+def test_a_reversed_interval_is_refused_with_its_cell(measure, slip, message):
+    frame = table({"fine": {"se": [1, 1]}, "{slip}": slip}, n=10).assign(estimate=0.0, truth=0.0)
+    with pytest.raises(ValueError, match=f"n=10, {{slip}}: {message}"):
+        summarize(frame, measures=measure)
+    frame["error"] = [None, None, None, "diverged"]
+    assert entry(summarize(frame), "failure_rate", method="{slip}")["value"] == 0.5
+
+
+def test_an_empty_set_misses_and_has_no_width_and_limits_may_cross_by_rounding():
+    limits = {"lower": [-1, np.inf, 0.1 + 0.2, -2], "upper": [1, -np.inf, 0.3, 2], "truth": 0.0}
+    summary = summarize(table({"inverted test": limits}))
+    found = [entry(summary, name)[["value", "count"]].tolist() for name in ("coverage", "width", "rejection")]
+    assert found == [[0.5, 4], [1.5, 4], [0.5, 4]]
+
+
 def test_rejection_takes_the_decision_then_the_p_value_then_the_interval():
     frame = table(
         {

@@ -84,6 +84,7 @@ def _draw_zip(ax: Axes, lower: Floats, upper: Floats) -> dict[str, Artist]:
     legend: dict[str, Artist] = {}
     for name, color, own in (("Covers", BLUE, ~missed[drawn]), ("Misses", VERMILION, missed[drawn])):
         left, right = (np.clip(limit[drawn[own]], -reach, reach) for limit in (lower, upper))
+        left = np.minimum(left, right)  # an empty set has no line
         x = np.column_stack([left, right, left * np.nan]).ravel()  # one broken line is far lighter than 300
         (legend[name],) = ax.plot(x, np.repeat(100 * shares[own], 3), color=color, linewidth=0.6)
     ax.axvline(0, color="black", linewidth=0.7)
