@@ -108,7 +108,9 @@ def tidy(cells: pd.DataFrame, found: Mapping[str, Estimates]) -> pd.DataFrame:
     """By cell, then by measure, leaving out what no row supports. The index of `cells` is not used."""
     if not found:
         raise ValueError("measures is empty")
-    supported = np.stack([each.supported for each in found.values()], axis=1)
+    flags = {name: each.supported for name, each in found.items()}
+    found = {name: each for name, each in found.items() if flags[name].any()} or found
+    supported = np.stack([flags[name] for name in found], axis=1)
     kept = slice(None) if supported.all() else np.flatnonzero(supported)
     cell = np.arange(len(cells)).repeat(len(found))[kept]
     columns = {name: _taken(column, cell) for name, column in cells.items()}

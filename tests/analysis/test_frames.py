@@ -109,3 +109,12 @@ def test_long_tables_in_any_order(dtype, run):
     frame = frame.astype({"method": dtype}).assign(estimate=rng.normal(size=len(frame)))
     expected = frame.groupby(["h", "method"], sort=False, dropna=False, observed=True)["estimate"].std()
     np.testing.assert_allclose(summarize(frame, measures="empirical_se", by="h")["value"], expected)
+
+
+@pytest.mark.parametrize("last", ["a", "late"])
+def test_shuffled_labels_are_numbered_as_they_appear_however_late(last):
+    methods = [*np.random.default_rng(0).choice(["c", "a", "b"], 40_000), last]
+    frame = pd.DataFrame({"method": methods, "estimate": np.arange(40_001.0)})
+    means, summary = frame.groupby("method", sort=False).mean(), summarize(frame, measures="mean_estimate")
+    assert list(summary["method"]) == list(means.index)
+    np.testing.assert_allclose(summary["value"], means["estimate"])
