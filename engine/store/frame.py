@@ -13,16 +13,20 @@ from numpy.typing import NDArray
 from mcstudy.errors import StudyError
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+WORTH_THREADS = 100_000  # rows
 _SLICE_FROM_ROWS = 1000  # in the average run; shorter ones are copied row by row
 
 
 def joined_tables(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    conformed = [table if table.schema == schema else _conformed(table, schema) for table in tables]
+    return pa.concat_tables(conformed or [schema.empty_table()])
+
+
+def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """A run may have been stopped before it brought the parts to the study's new schema."""
-    conformed = [
-        pa.table({name: t[name] if name in t.column_names else pa.nulls(len(t)) for name in schema.names})
-        for t in tables
-    ]
-    return pa.concat_tables([table.cast(schema) for table in conformed or [schema.empty_table()]])
+    own = dict(zip(table.column_names, table.columns, strict=True))
+    columns = {name: own[name] if name in own else pa.nulls(len(table)) for name in schema.names}
+    return pa.table(columns).cast(schema)
 
 
 def with_runs_in_order(table: pa.Table, lengths: NDArray[np.int64], order: NDArray[np.intp]) -> pa.Table:
@@ -35,7 +39,7 @@ def with_runs_in_order(table: pa.Table, lengths: NDArray[np.int64], order: NDArr
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
     """Whole numbers and booleans keep their type where some rows are null."""
-    frame = table.to_pandas()
+    frame = table.to_pandas(use_threads=len(table) > WORTH_THREADS)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and column.type in _NULLABLE:
             frame[name] = column.to_pandas(types_mapper=_NULLABLE.get)

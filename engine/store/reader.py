@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from mcstudy.errors import StudyError
 from mcstudy.kinds import stored
-from mcstudy.rows import MESSAGE_COLUMNS, Batch
+from mcstudy.rows import Batch
 from mcstudy.store.arrow import TYPES
 from mcstudy.store.folder import Folder
-from mcstudy.store.frame import check_fits, joined_tables, to_pandas, with_runs_in_order
+from mcstudy.store.frame import WORTH_THREADS, check_fits, joined_tables, to_pandas, with_runs_in_order
 from mcstudy.store.part import Header, Segment, layout_for
 
 CellKey = tuple[str, int, str, str, Any]  # scenario, seed or -1 if pooled, method, variant, target
@@ -84,10 +84,11 @@ class StoredRows:
 
     def _batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         for name, header in self.headers.items():
-            cells, seeds, edges = self._index(header)
+            cells, seeds, _, counts = self._index([header])
+            edges = np.append(0, np.cumsum(counts))
             wanted = [column for column in columns if column in header.outputs or column == "replication"]
             has_errors = any(segment.failed for segment in header.segments)
-            for start, table in self._read(name, wanted + ["error"] * has_errors):
+            for start, table in self._read(name, wanted, "error" if has_errors else None):
                 stop = start + len(table)
                 first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
                 yield Batch(
@@ -104,15 +105,13 @@ class StoredRows:
         """Every row, ordered by cell, seed and replication."""
         rows = sum(header.rows for header in self.headers.values())
         check_fits(rows, len(self.layout), self.folder.replications)
+        columns = list(self.layout)
         with ThreadPoolExecutor(pa.cpu_count()) as readers:
-            parts = readers.map(lambda name: list(self._read(name, list(self.layout))), self.headers)
-            table = joined_tables(
-                (each for part in parts for _, each in part), self._schema(list(self.layout))
-            )
-        runs = [run for header in self.headers.values() for run in self._runs(header)]
-        keys = [(self.cell_numbers[key], segment.seed, segment.start) for key, segment, _ in runs]
-        order = np.lexsort(np.array(keys, np.int64).reshape(-1, 3).T[::-1])
-        return to_pandas(with_runs_in_order(table, np.array([count for *_, count in runs], np.int64), order))
+            each_part = readers.map if rows > WORTH_THREADS else map
+            parts = each_part(lambda name: list(self._read(name, columns)), self.headers)
+            table = joined_tables((each for part in parts for _, each in part), self._schema(columns))
+        cells, seeds, starts, counts = self._index(self.headers.values())
+        return to_pandas(with_runs_in_order(table, counts, np.lexsort([starts, seeds, cells])))
 
     def messages(self, column: str) -> list[dict[str, Any]]:
         """Each method's distinct errors or warnings, most frequent first, with the first row to have it."""
@@ -121,7 +120,7 @@ class StoredRows:
             if column == "error" and not any(segment.failed for segment in header.segments):
                 continue
             ends = np.cumsum([segment.rows for segment in header.segments])
-            for start, table in self._read(name, [column, "replication"]):
+            for start, table in self._read(name, ["replication"], column):
                 table = table.append_column("row", pa.array(np.arange(start, start + len(table))))
                 table = table.filter(pc.is_valid(table[column]))
                 totals = [("row", "count"), ("row", "first"), ("replication", "first")]
@@ -144,18 +143,14 @@ class StoredRows:
         for segment in header.segments:
             seed = segment.seed if self._by_seed else -1
             for label, count in segment.targets:
-                yield (
-                    (segment.scenario, seed, header.method, segment.variant, stored(label, kind)),
-                    segment,
-                    count,
-                )
+                key = (segment.scenario, seed, header.method, segment.variant, stored(label, kind))
+                yield key, segment, count
 
-    def _index(self, header: Header) -> tuple[NDArray[np.int64], ...]:
-        runs = np.array(
-            [(self.cell_numbers[key], own.seed, count) for key, own, count in self._runs(header)], np.int64
-        )
-        cells, seeds, counts = np.ascontiguousarray(runs.T)
-        return cells, seeds, np.concatenate([[0], np.cumsum(counts)])
+    def _index(self, headers: Iterable[Header]) -> NDArray[np.int64]:
+        """Four rows: each run's cell, seed, first replication and length."""
+        runs = (run for header in headers for run in self._runs(header))
+        index = [(self.cell_numbers[key], own.seed, own.start, count) for key, own, count in runs]
+        return np.ascontiguousarray(np.array(index, np.int64).reshape(-1, 4).T)
 
     def _ranks(self, texts: set[str]) -> dict[str, int]:
         def order(text: str) -> list[tuple[bool, Any]]:
@@ -170,14 +165,21 @@ class StoredRows:
             )
         }
 
-    def _read(self, name: str, columns: list[str]) -> Iterator[tuple[int, pa.Table]]:
-        """A part's row groups, each with its first row. A part only ever grows at its end."""
+    def _read(
+        self, name: str, columns: list[str], coded: str | None = None
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """A part's row groups, each with its first row. A part only ever grows at its end.
+
+        `coded` is one more column, of text, which is read as a dictionary.
+        """
         path, start, rows = self.folder.parts / name, 0, self.headers[name].rows
+        as_codes = [coded] if coded else []
         try:
-            as_codes = [column for column in columns if column in MESSAGE_COLUMNS]
-            with pq.ParquetFile(path, page_checksum_verification=True, read_dictionary=as_codes) as file:
+            with pq.ParquetFile(
+                path, page_checksum_verification=True, read_dictionary=as_codes, pre_buffer=False
+            ) as file:
                 for group in range(file.num_row_groups):
-                    table = file.read_row_group(group, columns, use_threads=False).slice(0, rows - start)
+                    table = file.read_row_group(group, columns + as_codes, use_threads=False)[: rows - start]
                     if len(table):
                         yield start, table
                     start += len(table)
