@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,8 @@ import pyarrow.csv as arrow_csv
 from mcstudy.tables.columns import may_hold
 from mcstudy.tables.layout import Body, data_rows, header_row, is_filled, named, normalized
 from mcstudy.tables.options import Options
+
+Source: TypeAlias = "str | pa.Buffer"  # a path, or the content
 
 # In order of preference: a comma is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"
@@ -30,7 +32,7 @@ csv.field_size_limit(2**31 - 1)  # under a wrong separator, a whole line is one 
 
 @dataclass(frozen=True)
 class _Text:
-    data: pa.Buffer
+    data: Source
     has_quotes: bool
     sep: str
     width: int
@@ -45,7 +47,7 @@ class _Text:
         """Trimmed text, or `types`. Rows of another width raise, or without threads go to `set_aside`."""
         names = list(map(str, range(self.width)))
         table = arrow_csv.read_csv(
-            pa.BufferReader(self.data),
+            self.data,
             arrow_csv.ReadOptions(
                 use_threads=not set_aside,
                 block_size=self.block_size,
@@ -136,7 +138,7 @@ class _Text:
 
 def text_body(file: Path, options: Options) -> Body:
     """Columns that start with bare numbers are parsed as such; if they do not go on so, all as text."""
-    data, has_quotes, has_hex = _as_utf8(file, options.encoding)
+    data, has_quotes, has_hex = _scanned(file, options.encoding)
     with _lines(data) as stream:
         lines = [*islice(stream, _GUESSING_ROWS + (options.header or 0)), *stream.readlines(2**14)[:170]]
     sep, width = _separator(lines, options)
@@ -153,26 +155,31 @@ def text_body(file: Path, options: Options) -> Body:
     return Body(named(text.as_text().columns, head[header - 1], header), lambda: text.rows, sep)
 
 
-def _as_utf8(file: Path, encoding: str) -> tuple[pa.Buffer, bool, bool]:
-    """In Arrow's memory, which its threads can free without Python; whether it holds quotes; and 0x."""
-    with pa.OSFile(str(file)) as stream:
-        data = stream.read_buffer()
+def _scanned(file: Path, encoding: str) -> tuple[Source, bool, bool]:
+    """The file as UTF-8; whether it holds quotes; and 0x. Blocks spare the memory of a whole copy."""
+    has_quotes = has_hex = False
     try:
-        text = str(data, encoding)
+        with file.open(encoding=encoding, newline="\n") as stream:
+            while block := stream.read(2**17) + stream.readline():
+                if "\0" in block:
+                    raise ValueError("it holds NUL characters: save it as UTF-8, or give encoding='utf-16'")
+                has_quotes = has_quotes or '"' in block
+                # Finding one letter is far faster than finding two.
+                has_hex = has_hex or any(x in block and f"0{x}" in block for x in "xX")
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"cannot read it as {encoding} ({getattr(error, 'reason', error)}): "
             "save it as UTF-8, or give encoding, such as 'cp1252' or 'utf-16'"
         ) from None
-    if "\0" in text:
-        raise ValueError("it holds NUL characters: save it as UTF-8 text, or give encoding='utf-16'")
-    data = data if encoding == "utf-8" else pa.scalar(text, pa.large_string()).as_buffer()
-    # Finding one letter is far faster than finding two, and the last x is often in the header.
-    return data, '"' in text, any(text.find(f"0{x}", 0, text.rfind(x) + 1) >= 0 for x in "xX")
+    if encoding == "utf-8":
+        return str(file), has_quotes, has_hex
+    # In Arrow's memory, which its threads can free without Python.
+    text = pa.scalar(file.read_bytes().decode(encoding), pa.large_string())
+    return text.as_buffer(), has_quotes, has_hex
 
 
-def _lines(data: pa.Buffer) -> io.TextIOWrapper:
-    return io.TextIOWrapper(pa.BufferReader(data), "utf-8-sig", newline="")
+def _lines(data: Source) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.input_stream(data), "utf-8-sig", newline="")
 
 
 def _separator(lines: list[str], options: Options) -> tuple[str, int]:

@@ -4,13 +4,12 @@ import functools
 import hashlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import xxhash
 
 from mcstudy.errors import StudyError, unknown
@@ -61,7 +60,7 @@ def read_table(
         _names(columns), _names(text), _names(missing), header, footer, sep, decimal, encoding, sheet
     )
     try:
-        return _table(file, _content(file), options).to_pandas(use_threads=False)
+        return _table(file, _version(file), options).to_pandas(use_threads=False)
     except (ValueError, OSError) as error:
         raise StudyError(f"{file.name}: {error}") from None
 
@@ -70,26 +69,24 @@ def _names(names: Any) -> Any:
     return None if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def _content(file: Path) -> bytes:
-    """A digest of the file. Its times vouch for it only once they are older than any clock's tick."""
+def _version(file: Path) -> Hashable:
+    """What changes with the file's content. Its times do only once they are older than any clock's tick."""
     status = file.stat()
     if status.st_size > _MOST_BYTES:
         raise ValueError("the file is over 2 GiB, and every worker would hold it: keep fewer rows or columns")
-    digest = _digest if time.time() - max(status.st_mtime, status.st_ctime) > 2 else _digest.__wrapped__
-    return digest(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-
-
-@functools.lru_cache(maxsize=64)
-def _digest(file: Path, _stamp: tuple[int, ...]) -> bytes:
+    if time.time() - max(status.st_mtime, status.st_ctime) > 2:
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, xxhash.xxh3_128).digest()  # type: ignore[arg-type]
 
 
 @functools.lru_cache(maxsize=8)
-def _table(file: Path, _content: bytes, options: Options) -> pa.Table:
+def _table(file: Path, _version: Hashable, options: Options) -> pa.Table:
     """An Arrow table, which cannot be altered."""
     suffix = file.suffix.lower()
     if suffix in _PARQUET:
+        import pyarrow.parquet as pq  # which takes longer than reading most text files
+
         parquet = pq.ParquetFile(file)
         _require_columns(options.columns or (), parquet.schema_arrow.names)
         return parquet.read(options.columns, use_threads=False)
