@@ -28,8 +28,9 @@ def draw(
 ) -> dict[str, Any]:
     """Only treated units enter the estimates, so `y` is the outcome under treatment."""
     w = rng.integers(len(STRATA), size=n)
-    treated = rng.normal(0.02 * w, 1, n) > math.log(threshold / (1 - threshold))
-    return {"w": w, "treated": treated, "y": rng.normal((CURVES[outcome] + 10).take(w), 3, n)}
+    cutoffs = math.log(threshold / (1 - threshold)) - 0.02 * STRATA
+    treated = rng.standard_normal(n) > cutoffs.take(w)
+    return {"w": w, "treated": treated, "y": (CURVES[outcome] + 10).take(w) + rng.normal(0, 3, n)}
 
 
 @study.truth

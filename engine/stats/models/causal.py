@@ -62,11 +62,13 @@ class _Wired:
         return cls(label, function, tuple(arguments), optional)
 
     def __call__(self, known: Values) -> Any:
+        given = {}
         for name in self.names:
-            if name not in known and name not in self.optional:
+            if name in known:
+                each = known[name]
+                given[name] = each.view(_Counting) if type(each) is np.ndarray else each
+            elif name not in self.optional:
                 raise unknown("noise, variable or given parameter", name, known, self.label)
-        given = {name: known[name] for name in self.names if name in known}
-        given |= {name: each.view(_Counting) for name, each in given.items() if type(each) is np.ndarray}
         value = np.asarray(self.function(**given)).view()
         value.setflags(write=False)  # `u += w` in an equation would change the noise of every other world
         return value

@@ -64,8 +64,8 @@ def inverse_cdf(
         raise ValueError(f"tolerance must be between 1e-10 and 1e-3, not {tolerance!r}")
     spline = fitted_spline(function, support, tolerance)
     t = spline.x
-    # A constant piece at the last knot, and a knot at infinity, end every search.
-    ends = [[t[-1], min(spline(t[-1]), support[1]), 0, 0, 0], [math.inf, 0, 0, 0, 0]]
+    # A constant piece at the last knot, and two knots at infinity, end every search.
+    ends = [[t[-1], min(spline(t[-1]), support[1]), 0, 0, 0], *[[math.inf, 0, 0, 0, 0]] * 2]
     pieces = np.vstack([np.column_stack([t[:-1], *spline.c[::-1]]), ends])
     starts = np.linspace(t[0], t[-1], 4 * len(t) + 1) - 1e-9
     guide = (t.searchsorted(starts) - 1).clip(0).astype(np.uint32)
@@ -77,13 +77,14 @@ def inverse_cdf(
 @kernel
 def to_quantiles(u: Floats, pieces: Floats, guide: NDArray[np.uint32]) -> None:
     """Replace each probability in the 1-D array `u` by its quantile."""
-    first, last = pieces[0, 0], pieces[-2, 0]
+    first, last = pieces[0, 0], pieces[-3, 0]
     parts = (len(guide) - 1) / (last - first)
     for i in range(len(u)):
         u[i] = min(max(log(u[i] / (1.0 - u[i])), first), last)
     for i in range(len(u)):
         j = np.uint64(guide[np.uint64((u[i] - first) * parts)])
-        j += np.uint64(pieces[j + np.uint64(1), 0] <= u[i])
-        while pieces[j + np.uint64(1), 0] <= u[i]:
+        # The last step is too common to predict. Coming after the loop, it compiles without a branch.
+        while pieces[j + np.uint64(2), 0] <= u[i]:
             j += np.uint64(1)
+        j += np.uint64(pieces[j + np.uint64(1), 0] <= u[i])
         u[i] = polynomial((pieces[j, 1], pieces[j, 2], pieces[j, 3], pieces[j, 4]), u[i] - pieces[j, 0])
