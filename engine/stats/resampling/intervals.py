@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.resampling.order_statistics import order_statistics
 
 METHODS = ("normal", "basic", "percentile", "studentized", "bca")
 INTERPOLATIONS = ("normal", "linear")
@@ -104,8 +105,8 @@ def percentile(replicates: Floats, tails: Floats, interpolation: str) -> Bootstr
 
 def basic(replicates: Floats, estimate: Floats, tails: Floats, interpolation: str) -> BootstrapInterval:
     """The percentile limits reflected in the estimate."""
-    limits, flat, extreme = _quantiles(replicates, tails[::-1], interpolation)
-    return _interval(2 * estimate[..., None] - limits, flat, extreme)
+    limits, flat, extreme = _quantiles(replicates, tails, interpolation)
+    return _interval(2 * estimate[..., None] - limits[..., ::-1], flat, extreme)
 
 
 def studentized(
@@ -118,8 +119,8 @@ def studentized(
     """
     with np.errstate(all="ignore"):
         pivots = (replicates - estimate[..., None]) / errors
-        limits, flat, extreme = _quantiles(pivots, tails[::-1], interpolation)
-        limits = np.where(se[..., None] == 0, 0, limits * se[..., None])
+        limits, flat, extreme = _quantiles(pivots, tails, interpolation)
+        limits = np.where(se[..., None] == 0, 0, limits[..., ::-1] * se[..., None])
     return _interval(estimate[..., None] - limits, flat | (se == 0) | np.isinf(limits).any(axis=-1), extreme)
 
 
@@ -143,14 +144,10 @@ def bca(
 def _quantiles(
     replicates: Floats, areas: Floats, interpolation: str
 ) -> tuple[Floats, NDArray[np.bool_], NDArray[np.bool_]]:
-    """The quantiles, whether the replicates are all equal, and whether an area lies beyond them."""
+    """Two quantiles, whether the replicates are all equal, and whether an area lies beyond them."""
     from scipy.special import ndtri
 
-    ordered = np.array(replicates, order="C")
-    ordered.sort()
-    count: Any = ordered.shape[-1]
-    if np.isnan(ordered[..., -1]).any():  # else all data sets may share the ranks below
-        count = np.maximum(_count(ordered), 1)[..., None]
+    count = np.maximum(_count(replicates), 1)[..., None]  # without failures, data sets share the ranks
     rank = (count + 1) * areas if interpolation == "normal" else 1 + (count - 1) * areas
     inside = np.minimum(np.maximum(rank, 1), count)
     below = inside.astype(np.intp)
@@ -158,9 +155,11 @@ def _quantiles(
     if interpolation == "normal":
         z, z_below, z_above = ndtri(np.array([inside, below, below + 1]) / (count + 1))
         fraction = (z - z_below) / (z_above - z_below)
-    before = ordered.shape[-1] * np.arange(ordered[..., 0].size).reshape(*ordered.shape[:-1], 1) - 1
-    low, high = ordered.take(before + below), ordered.take(before + np.minimum(below + 1, count))
-    varies = ordered[..., 0] < ordered.take(before + count)[..., 0]
+    # In ascending order: the least, the two neighbours of each quantile, and the greatest.
+    ranks = np.ones((*below.shape[:-1], 6), np.intp)
+    ranks[..., 1:5:2], ranks[..., 2:5:2], ranks[..., 5:] = below, np.minimum(below + 1, count), count
+    found = order_statistics(replicates, ranks)
+    low, high, varies = found[..., 1:5:2], found[..., 2:5:2], found[..., 0] < found[..., 5]
     limits = np.where((fraction == 0) | np.isinf(low), low, low + fraction * (high - low))
     return limits, ~varies, np.full(varies.shape, (abs(rank - inside) > 1e-9).any(axis=-1))
 
