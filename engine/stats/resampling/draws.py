@@ -6,6 +6,7 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
+from mcstudy.numeric.interleaving import interleaved
 from mcstudy.numeric.jit import kernel, leaf_inline
 from mcstudy.random.counter import HALF, LOW
 from mcstudy.random.pairs import bit_pairs
@@ -38,9 +39,11 @@ def fill_indices(key: Any, stream: int, n: int, out: Indices) -> None:
     words, pairs, threshold = bits.view(np.uint32), out[:whole].view(np.uint64), np.uint32(2**32 % outcomes)
     for start in range(0, whole, digits * _WORDS):
         bit_pairs(_WORDS // 4, (bits, (key, stream, 1 + start // (digits * _WORDS)), None))
-        stop, power = min(start + digits * _WORDS, whole), 1
-        for first in range(start, stop, _WORDS):
-            _fill_digits(bits, power, n, pairs, first // 2, min(_WORDS, stop - first) // 2)
+        stop, power = min(start + digits * _WORDS, whole), n
+        # The first digit stands apart so that its products with 1 are compiled away.
+        _fill_digits(min(_WORDS, stop - start) // 2, (bits, int64(1), n, pairs, start // 2))
+        for first in range(start + _WORDS, stop, _WORDS):
+            _fill_digits(min(_WORDS, stop - first) // 2, (bits, power, n, pairs, first // 2))
             power *= n
         for first in range(
             0, _WORDS if _least_left(words, int64(0), int64(_WORDS), outcomes) < threshold else 0, 32
@@ -62,13 +65,12 @@ def _least_left(words: Indices, first: int, count: int, outcomes: int) -> Any:
     return least
 
 
-@leaf_inline
-def _fill_digits(bits: Keys, power: int, n: int, pairs: Keys, first: int, count: int) -> None:
+@interleaved
+def _fill_digits(i: int, bits: Keys, power: int, n: int, pairs: Keys, first: int) -> None:
     """The digit of each word that comes after those worth `power`, for two words at once."""
     skip, base = uint64(power) & LOW, uint64(n) & LOW
-    for i in range(count):
-        low, high = ((bits[i] & LOW) * skip & LOW) * base, ((bits[i] >> HALF) * skip & LOW) * base
-        pairs[uint64(first + i)] = (low >> HALF) | (high & ~LOW)
+    low, high = ((bits[i] & LOW) * skip & LOW) * base, ((bits[i] >> HALF) * skip & LOW) * base
+    pairs[uint64(first + i)] = (low >> HALF) | (high & ~LOW)
 
 
 @kernel

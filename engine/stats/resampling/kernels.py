@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import kernel, plain_int
 from mcstudy.numeric.lanes import LANES
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.core import fit_into, workspace
@@ -17,7 +17,7 @@ from mcstudy.stats.resampling.draws import Indices, fill_indices
 from mcstudy.stats.resampling.medians import drawn_medians
 from mcstudy.stats.resampling.refits import fits_a_table, refit, row_terms
 from mcstudy.stats.resampling.schemes import resamples_a_tile
-from mcstudy.stats.resampling.sums import add_numbers, add_panels, in_panels
+from mcstudy.stats.resampling.sums import add_drawn_numbers, add_panels, in_panels
 from mcstudy.stats.resampling.whitening import fit_each
 
 
@@ -41,9 +41,9 @@ def _all_finite(values: Floats) -> bool:
 @kernel
 def bootstrap_means(x: Floats, key: Any, resamples: int) -> Floats:
     n, out = len(x), np.full(resamples, np.nan)
-    table = (x / n).reshape(1, n)
-    for first in range(0, resamples if _all_finite(x) else 0, resamples_a_tile(4 * n)):
-        add_numbers(table, _tile(key, first, resamples, n), first, out.reshape(1, resamples))
+    tiles = -(-resamples // resamples_a_tile(4 * n)) if _all_finite(x) else 0
+    keys = np.full(1, np.uint64(key))
+    add_drawn_numbers((x / n).reshape(1, n), keys, out.reshape(1, resamples), plain_int(0), tiles)
     return out
 
 

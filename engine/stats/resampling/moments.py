@@ -6,7 +6,7 @@ import numpy as np
 
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.sample import Sample
-from mcstudy.stats.resampling.schemes import Draw, Pairs, Scheme, Tile
+from mcstudy.stats.resampling.schemes import Pairs, Scheme
 from mcstudy.stats.resampling.statistic import Statistic
 from mcstudy.stats.resampling.sums import Terms, sums_of_others
 
@@ -49,14 +49,7 @@ class Moments(Statistic):
             return None
         sample = scheme.sample
         unit_terms, origin = self._unit_terms(sample)
-        terms = Terms(unit_terms)
-        sums = np.empty((len(sample), terms.width, scheme.resamples))
-
-        def add_up(tile: Tile, draw: Draw) -> None:
-            terms.add_into(tile.data_sets, draw.indices, tile.resamples.start, sums[tile.data_sets])
-
-        scheme.each_tile(add_up)
-        values = self._from_sums(sample, sums, sample.units)
+        values = self._from_sums(sample, Terms(unit_terms).resampled(scheme), sample.units)
         values += origin
         return values
 

@@ -1,5 +1,6 @@
 """Resampling sums instead of rows: a table of each unit's terms is added up by index."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from numba.extending import intrinsic, register_jitable
 
 from mcstudy.numeric.jit import kernel, leaf
 from mcstudy.numeric.lanes import LANES, aligned_zeros, load, splat, store
+from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.resampling.draws import Indices
+from mcstudy.stats.resampling.draws import Indices, Keys, fill_indices
+from mcstudy.stats.resampling.schemes import Draw, Pairs, Tile, resamples_a_tile
 
 _BEYOND_THE_CACHE = 200_000
 
@@ -35,6 +38,22 @@ class Terms:
             add_numbers(self.table[data_sets], indices, first, out[:, 0])
         else:
             out[..., first : first + indices.shape[1]] = self.sums(data_sets, indices)[..., : self.width].mT
+
+    def resampled(self, scheme: Pairs) -> Floats:
+        """Shape (data sets, m, resamples)."""
+        count, units, resamples = len(self.table), scheme.sample.units, scheme.resamples
+        out = np.empty((count, self.width, resamples))
+
+        def add_up(tile: Tile, draw: Draw) -> None:
+            self.add_into(tile.data_sets, draw.indices, tile.resamples.start, out[tile.data_sets])
+
+        if self.width == 1 and type(scheme) is Pairs and not scheme.members:
+            size = min(resamples_a_tile(4 * units), resamples)
+            work = partial(add_drawn_numbers, self.table, scheme.keys, out[:, 0])
+            in_threads(work, count * -(-resamples // size), 0.5 * size * units)
+        else:
+            scheme.each_tile(add_up)
+        return out
 
 
 @register_jitable  # called from Python, it gets NumPy's large pages
@@ -90,6 +109,19 @@ def add_numbers(table: Floats, indices: Indices, first: int, out: Floats) -> Non
             for i in range(np.uintp(n & -8), np.uintp(n)):
                 s0 += terms[drawn[i]]
             out[r, np.uintp(first + b)] = (s0 + s1) + (s2 + s3)
+
+
+@kernel
+def add_drawn_numbers(table: Floats, keys: Keys, out: Floats, start: int, stop: int) -> None:
+    """Draw and add up tiles, numbered through the data sets. Python between them would find a cold cache."""
+    n, resamples = table.shape[1], out.shape[1]
+    size = resamples_a_tile(4 * n)
+    room = np.empty((min(size, resamples), n), np.uint32)
+    for task in range(start, stop):
+        r, tile = divmod(task, -(-resamples // size))
+        rows = room[: resamples - tile * size]
+        fill_indices(keys[r], tile, n, rows.reshape(-1))
+        add_numbers(table[r : r + 1], rows.reshape(1, len(rows), n), tile * size, out[r : r + 1])
 
 
 @leaf

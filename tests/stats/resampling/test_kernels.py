@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from mcstudy.random import stream_keys
+from mcstudy.random import BlockGenerator, stream_keys
 from mcstudy.stats import bootstrap
 from mcstudy.stats.resampling.kernels import bootstrap_means, bootstrap_medians, bootstrap_sums, bootstrap_wls
 
@@ -52,3 +52,11 @@ def test_wls_with_bad_data():
     assert np.isnan(bootstrap_wls(X, y * np.nan, w, KEY, 9)).all()
     with pytest.raises(ValueError, match="a value for each row"):
         bootstrap_wls(X, y[1:], w, KEY, 9)
+
+
+@pytest.mark.parametrize(("n", "resamples"), [(3, 7), (301, 871), (2000, 130)])
+def test_a_block_of_means_sees_the_resamples_of_a_function_in_every_tile(n, resamples):
+    block = np.random.default_rng(n).normal(size=(3, n))
+    want = bootstrap(block, lambda rows: rows.mean(), resamples, BlockGenerator(1, 0, 3)).replicates
+    got = bootstrap(block, "mean", resamples, BlockGenerator(1, 0, 3)).replicates
+    np.testing.assert_allclose(got, want, atol=1e-12)
