@@ -1,6 +1,8 @@
 """Draws for a block, beside one NumPy Generator filling the same shape."""
 
+import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,8 +52,31 @@ def time_continuous() -> Iterator[Ratio]:
         ("f", 3, 20), ("dirichlet", [1, 2, 3]),
     ]:  # fmt: skip
         yield drawn(method, *arguments)
+
+
+def time_multivariate_normal() -> Iterator[Ratio]:
+    """The root of a covariance is kept, so the peer keeps its own, or both get a new covariance each call."""
+    rng = BlockGenerator(1, 0, ROWS)
     for width in (3, 50):
-        yield drawn("multivariate_normal", np.zeros(width), 0.5 + 0.5 * np.eye(width), n=1500 // width)
+        n, mean, cov = 1500 // width, np.zeros(width), np.cov(NUMPY.normal(size=(width, 200)))
+        name, root = f"`rng.multivariate_normal`, {ROWS} × {n} × {width}", np.linalg.cholesky(cov).T
+        scales = itertools.count(1.0, 1e-12)
+        yield compared(
+            f"{name}, one covariance for every block",
+            partial(rng.multivariate_normal, mean, cov, n),
+            lambda n=n, m=mean, r=root: (NUMPY.standard_normal((ROWS * n, len(m))) @ r + m).reshape(
+                ROWS, n, -1
+            ),
+        )
+
+        def renewed(source: Any, size: Any, mean: Any = mean, cov: Any = cov, scales: Any = scales) -> Any:
+            return source.multivariate_normal(mean, cov * next(scales), size, method="cholesky")
+
+        yield compared(
+            f"{name}, a new covariance each call",
+            partial(renewed, rng, n),
+            partial(renewed, NUMPY, (ROWS, n)),
+        )
 
 
 def time_discrete() -> Iterator[Ratio]:

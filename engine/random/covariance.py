@@ -24,6 +24,7 @@ def correlated(normals: Floats, mean: Floats, cov: Any, tol: float) -> Floats:
 
 @functools.lru_cache(maxsize=4)
 def _shared_root(matrix: bytes, width: int, tol: float) -> Floats:
+    """A study gives every block the same covariance. The key is its values, so no root can be stale."""
     return _root(np.frombuffer(matrix).reshape(width, width), tol)
 
 

@@ -211,6 +211,18 @@ def test_multivariate_normal_with_a_singular_covariance():
     assert draws[:, 0].std() == pytest.approx(1, abs=0.04)
 
 
+def test_multivariate_normal_follows_a_covariance_that_is_edited_in_place():
+    cov, normals = np.eye(2), BlockGenerator(1, 0, 3).standard_normal((5, 2))
+    for sd in (1, 3, 1):
+        cov[1, 1] = sd**2
+        draws = BlockGenerator(1, 0, 3).multivariate_normal([0, 0], cov, 5)
+        np.testing.assert_allclose(draws, normals * [1, sd])
+    cov[:] = [[1, 1.001], [1.001, 1]]
+    BlockGenerator(1, 0, 3).multivariate_normal([0, 0], cov, tol=0.01)
+    with pytest.raises(ValueError, match="positive semidefinite"):
+        BlockGenerator(1, 0, 3).multivariate_normal([0, 0], cov)
+
+
 def test_dirichlet_and_multinomial_have_the_right_margins():
     rng, alpha, p = BlockGenerator(1, 0, 400_000), [0.5, 2, 3], [0.2, 0, 0.5, 0.3, 0]
     shares, counts = rng.dirichlet(alpha), rng.multinomial(70, p)
