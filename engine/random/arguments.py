@@ -3,7 +3,8 @@
 import math
 import operator
 import sys
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ Parameter = float | Floats
 COUNTER_LIMIT = 2**32
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Rule:
     low: float
     high: float
     text: str

@@ -55,16 +55,6 @@ class BlockGenerator:
     def __repr__(self) -> str:
         return f"BlockGenerator(key={self.key}, first={self.first}, rows={self.rows})"
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name == "shuffle":
-            raise AttributeError("a vectorized function's rng has no shuffle: use x = rng.permutation(x)")
-        if hasattr(np.random.Generator, name):
-            raise AttributeError(
-                f"a vectorized function's rng has no {name}: drop vectorized=True to get NumPy's Generator, "
-                "or invert the distribution function with mcstudy.stats.inverse_cdf"
-            )
-        raise AttributeError(f"rng has no {name}", name=name, obj=self)
-
     def _call(self, size: Any) -> Call:
         """The next call. How many a method takes must never depend on the values of its arguments."""
         self._calls += 1
@@ -266,3 +256,22 @@ class BlockGenerator:
             left = left - out[..., j].astype(float)
         out[..., -1] = left
         return out
+
+
+def _absent(name: str) -> property:
+    def explain(_: BlockGenerator) -> NoReturn:
+        advice = (
+            "use x = rng.permutation(x)"
+            if name == "shuffle"
+            else "drop vectorized=True to get NumPy's Generator, "
+            "or invert the distribution function with mcstudy.stats.inverse_cdf"
+        )
+        raise AttributeError(f"a vectorized function's rng has no {name}: {advice}")
+
+    return property(explain)
+
+
+# Not `__getattr__`, whose mere presence slows the look-up of every other attribute.
+for _name in set(dir(np.random.Generator)) - set(dir(BlockGenerator)):
+    if not _name.startswith("_"):
+        setattr(BlockGenerator, _name, _absent(_name))

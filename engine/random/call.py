@@ -45,8 +45,10 @@ class Call:
 
     def checked(self, name: str, value: Any, rule: Rule) -> Parameter:
         """An argument as a float, or as an array that broadcasts to the draws."""
-        plain = type(value) is int or (type(value) is float and not rule.whole)
-        if plain and rule.low <= value <= rule.high:
+        if type(value) is float:
+            if rule.low <= value <= rule.high and not rule.whole:
+                return value
+        elif type(value) is int and rule.low <= value <= rule.high:
             return float(value)
         values = within(name, value, rule)
         self.require_fit(name, values.shape)
