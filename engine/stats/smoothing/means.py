@@ -18,7 +18,7 @@ _Data = tuple[Floats, Floats, Floats, Mask]
 # Bandwidths that share a pass. Each has sums of its own, so company changes no bit.
 _GROUP = 64
 # Observations that stay in registers for all those bandwidths, or for the Gaussian in the first-level cache.
-_TILE, _CHUNK = 4 * LANES, 1024
+_TILE, _CHUNK = 4 * LANES, 512
 _SQUARE, _WEIGHT, _WEIGHTED_Y, _MASS = (part * (_CHUNK + 4 * LANES) for part in range(4))
 # The length of `kernel_means`' work array.
 WORK = _MASS + _GROUP + LANES
@@ -110,7 +110,7 @@ def _add_bells(work: Floats, count: int, h: Floats, previous: float, out: Floats
             k = _bell_ratio(work[_SQUARE + i], nearest, rate)
             response += k * work[_WEIGHTED_Y + i]
             weight += k * work[_WEIGHT + i]
-        rescale = _bell_ratio(previous, nearest, rate) if previous < math.inf else 0.0
+        rescale = _bell_ratio(previous, nearest, rate) if nearest < previous < math.inf else 1.0
         out[b], mass[b] = out[b] * rescale + response, mass[b] * rescale + weight
     return nearest
 

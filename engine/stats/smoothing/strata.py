@@ -109,8 +109,10 @@ def _coded(x: Any, strata: NDArray[Any] | None) -> tuple[Floats, NDArray[Any]]:
         alike = is_text if is_text.any() else ~pd.isna(distinct)
         if not alike.all():
             require("x", np.asarray(x), alike[seen], "all text or all numbers")
-        strata = np.sort(distinct)
-    places = pd.Index(strata).get_indexer(distinct)
+        order = distinct.argsort()
+        strata, places = distinct[order], order.argsort()
+    else:
+        places = pd.Index(strata).get_indexer(distinct)
     if x.ndim == 1 and (places < 0).any():
         require("x", np.asarray(x), places[seen] >= 0, "among the strata")
     return places.astype(float).take(seen).reshape(x.shape), strata
@@ -177,8 +179,12 @@ def stratum_sums(x: Floats, y: Floats, weights: Floats, strata: Floats, levels: 
         if math.isnan(levels[own]):
             levels[own] = y[i] if weight > 0.0 else math.nan
         deviation = y[i] - levels[own]
-        terms = seen + counted + weight * (mass + deviation * (linear + deviation * square))
-        store(sums, (own, 0), load(sums, (own, 0)) + if_greater(splat(weight), 0.0, terms, seen))
+        powers = mass + deviation * (linear + deviation * square)
+        if len(weights):
+            terms = if_greater(splat(weight), 0.0, seen + counted + weight * powers, seen)
+        else:
+            terms = seen + counted + powers
+        store(sums, (own, 0), load(sums, (own, 0)) + terms)
     return valid
 
 
