@@ -1,5 +1,7 @@
 """Giving columns of text their types."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -29,10 +31,10 @@ def typed_columns(body: Body, options: Options) -> pa.Table:
             # Files separated by semicolons, and text in a sheet, are as likely to have either mark.
             if decimal is None and (marks or body.sep in (";", None) or _holds(typed[name], ",")):
                 reason = "could be read two ways: give decimal='.' or ','"
-                _refuse(body, name, pc.not_equal(*found.values()), reason)
-            typed[name] = found[decimal or "."]
+                _refuse(body, name, pc.match_substring_regex(present[name], "[.,]"), reason)
+            typed[name] = found[decimal or "."]()
         elif found:
-            (typed[name],) = found.values()
+            typed[name] = found.popitem()[1]()
         elif name not in options.text and (other := _other_type(body, name, present[name])) is not None:
             typed[name] = other
         else:
@@ -89,24 +91,23 @@ def _notation(mark: str) -> str:
     )
 
 
-def _readings(column: Any) -> dict[str, Any]:
-    """The column as numbers under each decimal mark that fits it, or under "" if the mark does not matter."""
+def _readings(column: Any) -> dict[str, Callable[[], Any]]:
+    """How to get numbers under each decimal mark that fits the column, or under "" if it has no mark."""
+    held = [mark for mark in _OTHER_MARK if _holds(column, mark)]
     # Digits with a mark of one kind need no pattern, unless they could all be thousands.
-    plain = _number(column)
-    if plain is not None and (plain.type == pa.int64() or not _holds(column, ".")):
-        return {"": plain}
-    if plain is not None and not _every(column, _notation(",")):
-        return {".": plain}
-    if _holds(column[:20], ",") and not _holds(column, ".") and not _every(column, _notation(".")):
-        plain = _number(pc.replace_substring(column, ",", "."))
-        if plain is not None:
-            return {",": plain}
-    found = {}
-    for mark, other in _OTHER_MARK.items():
-        if _every(column, _notation(mark)):
-            digits = pc.replace_substring_regex(column, f"[{other}{GAPS}+]", "")
-            found[mark] = _number(pc.replace_substring(pc.replace_substring(digits, "−", "-"), ",", "."))
-    return {"": found["."]} if len(found) == 2 and found["."].equals(found[","]) else found
+    plain = _number(pc.replace_substring(column, ",", ".") if held == [","] else column)
+    if plain is None and not may_hold(column, "0", "9"):
+        return {}
+    found: dict[str, Callable[[], Any]] = {} if plain is None else {"".join(held): lambda: plain}
+    for mark in _OTHER_MARK if held else [""]:
+        if mark not in found and _every(column, _notation(mark or ".")):
+            found[mark] = partial(_ungrouped, column, mark or ".")
+    return found
+
+
+def _ungrouped(column: Any, mark: str) -> Any:
+    digits = pc.replace_substring_regex(column, f"[{_OTHER_MARK[mark]}{GAPS}+]", "")
+    return _number(pc.replace_substring(pc.replace_substring(digits, "−", "-"), ",", "."))
 
 
 def _number(column: Any) -> Any:
@@ -121,8 +122,8 @@ def _number(column: Any) -> Any:
 
 def _other_type(body: Body, name: str, column: Any) -> Any:
     """Booleans or dates, or None for text. Text that is mostly numbers would silently become a factor."""
-    if _every(column, "(?i:true|false)"):
-        flags = pc.equal(pc.utf8_lower(column), "true")
+    flags = _cast(column, pa.bool_())
+    if flags is not None and not (_holds(column, "0") or _holds(column, "1")):
         return pc.cast(flags, pa.float64()) if flags.null_count else flags
     if not may_hold(column, "0", "9"):
         return None
@@ -154,7 +155,7 @@ def _as_text(body: Body, name: str, present: Any, options: Options) -> Any:
         return column
     labels = column.unique()
     tidy = pa.array([label and normalized(label) for label in labels.to_pylist()], pa.string())
-    return tidy.take(pc.index_in(column, labels))
+    return column if tidy == labels else tidy.take(pc.index_in(column, labels))
 
 
 def _refuse(body: Body, name: str, wrong: Any, reason: str) -> NoReturn:

@@ -147,10 +147,12 @@ def text_body(file: Path, options: Options) -> Body:
     next(islice(above := csv.reader(lines, delimiter=sep), header - 1, None))
     block_size = max(2**20, 8 * sum(map(len, lines)))
     text = _Text(data, has_quotes, sep, width, header, above.line_num, options.footer, block_size)
-    types, mark = _plain_numbers(head[header - 1], head[header:], options)
+    types, mark, proven = _plain_numbers(head[header - 1], head[header:], sep, options)
     if has_hex:  # Arrow's integers, unlike its floats, would take 0x10 for 16
         types = {j: kind for j, kind in types.items() if kind != pa.int64()}
-    if not options.footer and (columns := text.as_numbers(types, mark, options.missing_marks())):
+    columns = None if options.footer else text.as_numbers(types, mark, options.missing_marks())
+    # A mark in another column may show that 1.234 was a thousand.
+    if columns and (proven or not any(may_hold(column, each, each) for column in columns for each in ".,")):
         return Body(named(columns, head[header - 1], header), lambda: text.rows, sep, mark)
     return Body(named(text.as_text().columns, head[header - 1], header), lambda: text.rows, sep)
 
@@ -199,25 +201,27 @@ def _separator(lines: list[str], options: Options) -> tuple[str, int]:
     return sep, width
 
 
-def _plain_numbers(names: list[str], rows: list[list[str]], options: Options) -> tuple[dict[str, Any], str]:
-    """The types of the columns that start with bare numbers, and the decimal mark that they prove."""
-    missing, mark, types = options.missing_marks(), "", {}
+def _plain_numbers(
+    names: list[str], rows: list[list[str]], sep: str, options: Options
+) -> tuple[dict[str, Any], str, bool]:
+    """The types of the columns that start with bare numbers, their decimal mark, and whether all prove it."""
+    missing, mark, types, proven = options.missing_marks(), "", {}, True
     if re.search("[0-9]", "".join(missing)):  # with a space beside it, Arrow would read -99 as a number
-        return {}, ""
+        return {}, "", True
+    presumed = "" if sep == ";" or options.decimal == "," else "."
     sample = [row for row in rows[:_GUESSING_ROWS] if len(row) == len(names)]
-    for j, (name, *cells) in enumerate(zip(names, *sample, strict=True)):
-        values = "".join(f"{cell}\n" for cell in cells if cell not in missing)
-        if normalized(name) in options.text or normalized(name) not in (
-            options.columns or [normalized(name)]
-        ):
+    for j, (name, *cells) in enumerate(zip(map(normalized, names), *sample, strict=True)):
+        if name in options.text or name not in (options.columns or [name]):
             continue
+        values = "".join(f"{cell}\n" for cell in cells if cell not in missing)
         if re.fullmatch(r"(-?[0-9]{1,15}\n)+", values):
             types[str(j)] = pa.int64()
         for each in mark or ".,":
-            bare = re.fullmatch(rf"(-?[0-9]+([{each}][0-9]+)?([eE][-+]?[0-9]+)?\n)+", values)
-            if bare and re.search(rf"(?m)(^-?0|[0-9]{{4}})[{each}]|[{each}](?![0-9]{{3}}\D)", values):
-                types[str(j)], mark = pa.float64(), each  # one value at least cannot be thousands
-    return types, mark
+            if each in values and re.fullmatch(rf"(-?[0-9]+([{each}][0-9]+)?([eE][-+]?[0-9]+)?\n)+", values):
+                not_thousands = re.search(rf"(?m)(^-?0|[0-9]{{4}})[{each}]|[{each}](?![0-9]{{3}}\D)", values)
+                if not_thousands or each == presumed:
+                    types[str(j)], mark, proven = pa.float64(), each, proven and bool(not_thousands)
+    return types, mark, proven
 
 
 def _trimmed(cell: str) -> str:

@@ -89,7 +89,7 @@ def _table(file: Path, _version: Hashable, options: Options) -> pa.Table:
 
         parquet = pq.ParquetFile(file)
         _require_columns(options.columns or (), parquet.schema_arrow.names)
-        return parquet.read(options.columns, use_threads=False)
+        return parquet.read(options.columns)
     if suffix not in _TEXT + _SHEETS:
         raise ValueError(f"a table's name must end in one of {', '.join(_TEXT + _SHEETS + _PARQUET)}")
     body = (text_body if suffix in _TEXT else sheet_body)(file, options)
