@@ -122,3 +122,20 @@ def time_tables() -> Iterator[Ratio]:
         first = seconds(lambda: (reading._table.cache_clear(), read_table(path)))
         one = {"pandas on one": peers["pandas on one"]}
         yield Ratio(f"`read_table` on one core, {name}, 10⁵ × 10", first, one, target=1)
+
+
+def time_other_formats() -> Iterator[Ratio]:
+    pa.set_cpu_count(1)
+    frame = pd.DataFrame(RNG.uniform(1, 9, size=(100_000, 10)).round(3)).add_prefix("x")
+    fixed, sheet = partial(frame.to_csv, float_format="%.3f"), frame[:5000]
+    with tempfile.TemporaryDirectory() as folder, pd.option_context("mode.max_threads", 1):
+        for name, file, write, read in [
+            ("CSV of values like 1.234, 10⁵ × 10", "t.csv", fixed, pd.read_csv),
+            ("Parquet, 10⁵ × 10", "t.parquet", frame.to_parquet, pd.read_parquet),
+            ("Excel, 5,000 × 10", "t.xlsx", sheet.to_excel, partial(pd.read_excel, engine="calamine")),
+        ]:
+            write(path := Path(folder, file), index=False)
+            pd.testing.assert_frame_equal(read_table(path), read(path))
+            first = seconds(lambda path=path: (reading._table.cache_clear(), read_table(path)))
+            peers = {"pandas": seconds(partial(read, path))}
+            yield Ratio(f"`read_table` on one core, {name}", first, peers, target=1)
