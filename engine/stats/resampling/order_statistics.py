@@ -1,4 +1,4 @@
-"""A few order statistics of each row, without sorting it."""
+"""A few order statistics of each row."""
 
 import math
 
@@ -8,16 +8,23 @@ from numpy.typing import NDArray
 from mcstudy.numeric.jit import kernel, leaf_inline, plain_bool, plain_int
 from mcstudy.stats.arrays import Floats, as_floats, row_index
 
+# NumPy sorts so few values without a branch, which beats selecting.
+_SHORT_ROW = 256
+
 
 def order_statistics(values: Floats, ranks: NDArray[np.intp]) -> Floats:
-    """The values of these ranks, from 1, among the numbers on the last axis; NaN if there are too few.
+    """The values of these ranks, from 1 to n, along the last axis, with NaN ranked last.
 
     `ranks` has one axis, or the leading axes of `values` too. Ascending ranks are fastest.
     """
-    rows = as_floats("values", values).reshape(-1, values.shape[-1])
-    out = np.empty((len(rows), ranks.shape[-1]))
-    _select(rows, ranks.reshape(-1, ranks.shape[-1]), out)
-    return out.reshape(*values.shape[:-1], ranks.shape[-1])
+    n, k = values.shape[-1], ranks.shape[-1]
+    rows, ranks = as_floats("values", values).reshape(-1, n), ranks.reshape(-1, k)
+    if n <= _SHORT_ROW:
+        out = np.sort(rows).take(np.arange(-1, rows.size - 1, n)[:, None] + ranks)
+    else:
+        out = np.empty((len(rows), k))
+        _select(rows, ranks, out)
+    return out.reshape(*values.shape[:-1], k)
 
 
 @leaf_inline

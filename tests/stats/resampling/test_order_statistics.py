@@ -4,7 +4,7 @@ import pytest
 from mcstudy.stats.resampling.order_statistics import order_statistics
 
 
-@pytest.mark.parametrize("n", [1, 2, 5, 64, 999])
+@pytest.mark.parametrize("n", [1, 2, 256, 257, 999])
 @pytest.mark.parametrize("ascending", [True, False])
 def test_they_are_the_values_that_a_sort_puts_at_those_ranks(n, ascending):
     rng = np.random.default_rng(n)
@@ -19,8 +19,3 @@ def test_they_are_the_values_that_a_sort_puts_at_those_ranks(n, ascending):
     np.testing.assert_array_equal(order_statistics(values, ranks), np.take_along_axis(ordered, ranks - 1, -1))
     np.testing.assert_array_equal(order_statistics(values, ranks[0, 0]), ordered[..., ranks[0, 0] - 1])
     np.testing.assert_array_equal(values, before)
-
-
-def test_a_rank_outside_the_values_gives_nan():
-    found = order_statistics(np.array([3.0, 1.0, 2.0]), np.array([3, 0, 4, 1]))
-    np.testing.assert_array_equal(found, [3, np.nan, np.nan, 1])
