@@ -42,21 +42,12 @@ def combinations(columns: Sequence[ExtensionArray], size: int) -> tuple[Integers
         codes, count = own, count * values
         if count > size:
             codes, count = _codes(codes)
-    if count * SHORT_RUN < _BLOCK_ROWS < size:  # a few combinations usually all appear near the top
-        ranks, first = _ranks_of_appearance(codes[:_BLOCK_ROWS], count)
-        if (numbered := ranks.take(codes)).min() >= 0:
-            return numbered, first
-    ranks, first = _ranks_of_appearance(codes, count)
-    return ranks.take(codes), first
-
-
-def _ranks_of_appearance(codes: Integers, count: int) -> tuple[Integers, Integers]:
-    """The rank of each code under `count`, or −1 if it is absent, and the first row of each rank."""
-    first, ranks = np.full(count, len(codes)), np.full(count, -1)
-    np.minimum.at(first, codes, np.arange(len(codes)))
-    order = np.argsort(first, kind="stable")[: np.count_nonzero(first < len(codes))]
+    first = np.full(count, size)
+    np.minimum.at(first, codes, np.arange(size))
+    order = np.argsort(first, kind="stable")[: np.count_nonzero(first < size)]
+    ranks = np.empty(count, np.int64)
     ranks[order] = np.arange(len(order))
-    return ranks, first[order]
+    return ranks.take(codes), first[order]
 
 
 def _codes(column: ExtensionArray | Integers) -> tuple[Integers, int]:
