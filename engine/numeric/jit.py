@@ -1,43 +1,23 @@
 """The decorators that compile and cache kernels."""
 
-import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-import xxhash
 
-from mcstudy.cache import cache_folder
+from mcstudy.numeric.callees import Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
+_ALWAYS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # These wrap a constant argument: numba would compile the callee anew for each literal.
 plain_int: Any = np.intp
 plain_bool: Any = np.bool_
 
 
-@functools.cache
-def _kernel_cache() -> str:
-    """A folder named after all kernel sources: numba alone misses an edit to another file's callee."""
-    digest = xxhash.xxh3_64()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"mcstudy.numeric" in source or path.parent.name == "numeric":
-            digest.update(source)
-    return str(cache_folder() / "kernels" / digest.hexdigest())
-
-
 def _compiler(**options: Any) -> Callable[[F], F]:
     def compile_lazily(function: F) -> F:
-        # numba reads the folder when it decorates, so the user's own cached functions are unaffected.
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _kernel_cache()
-        try:
-            jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-            return cast(F, jit(function))
-        finally:
-            numba.config.CACHE_DIR = users_folder
+        return cast(F, Kernel(function, targetoptions=_ALWAYS | options))
 
     return compile_lazily
 
@@ -74,8 +54,5 @@ def leaf_inline(function: F) -> F:
 
 
 def merged(function: F) -> F:
-    """A function with one caller, compiled only as part of it and with its options.
-
-    Each level of ordinary calls compiles everything under it once more.
-    """
+    """A function with one caller, compiled only as part of it and with its options."""
     return _compiler(inline="always")(function)
