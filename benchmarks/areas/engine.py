@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pkgutil
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from benchmarks import commands
 from benchmarks.commands import fresh_run, scratch, seconds_per_replication
 from benchmarks.harness import Limit, Ratio, run_r, seconds
 from benchmarks.subjects import comparison
+from mcstudy import experiments
 
 STUDIES = Path(__file__).parents[1] / "subjects"
 TRIVIAL, UNEVEN = STUDIES / "trivial.py", STUDIES / "uneven.py"
@@ -138,16 +140,17 @@ def time_start_up() -> Iterator[Limit]:
     tiny = ("bandwidth", "replications=100")
     fresh_run(*tiny)
     yield Limit("a tiny run, start to exit, warm", fresh_run(*tiny, rounds=5).seconds, 1.5, "s")
-    for name, arguments in (
-        ("a tiny run with its first compile", tiny),
-        ("the same for `panel_net`, which compiles longest", ("panel_net", "replications=10")),
-    ):
-        with scratch() as folder:
-            yield Limit(name, fresh_run(*arguments, MCSTUDY_CACHE=str(folder)).seconds, 20, "s")
     with scratch() as folder:
         again = ("run", "bandwidth", "replications=300000", f"out={folder}")
         commands.mcstudy(*again)
         yield Limit("a rerun with nothing to do, 9 million rows", commands.mcstudy(*again).seconds, 2, "s")
+
+
+def time_first_compile() -> Iterator[Limit]:
+    for study in sorted(each.name for each in pkgutil.iter_modules(experiments.__path__) if not each.ispkg):
+        with scratch() as folder:
+            cold = fresh_run(study, "replications=10", MCSTUDY_CACHE=str(folder))
+        yield Limit(f"a tiny run with its first compile, every method of `{study}`", cold.seconds, 20, "s")
 
 
 def time_many_scenarios() -> Iterator[Limit]:
