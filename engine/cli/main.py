@@ -133,6 +133,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 def script() -> int:
     raise_on_signals()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads would spin while the workers start
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     code = main()
     gc.freeze()  # spares the exit a last collection over all that was imported

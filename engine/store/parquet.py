@@ -46,9 +46,9 @@ def encode(part: Part, layout: Layout) -> Encoded:
         store_schema=False,  # so that readers see plain types, not dictionaries
         use_dictionary=texts,
         column_encoding=dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
-        # On runs of one number this is twice as fast as a dictionary. Lower levels crawl on small integers.
+        # On runs of one number this is twice as fast as a dictionary. Level 1 crawls on small integers.
         compression={name: "zstd" if name in runs else "none" for name in layout},
-        compression_level=dict.fromkeys(runs, 3),
+        compression_level={name: 1 if layout[name] == "float" else 3 for name in runs},
         write_statistics=False,
         write_page_checksum=True,
         write_batch_size=1 << 13,
