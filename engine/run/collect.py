@@ -42,6 +42,8 @@ class Collected:
             self.pieces.append((replications, rows_of(result.stacked, replications, scenario.block)))
         elif self.node.wired.function.vectorized:
             self.pieces += [([r], result.each[r]) for r in replications if r in result.each]
+        elif replications == scenario.block:
+            self._gather_plain(result.each.copy())
         else:
             self._gather_plain({r: result.each[r] for r in replications if r in result.each})
         if self.pieces:

@@ -12,7 +12,7 @@ from mcstudy.errors import StudyError
 from mcstudy.run.calls import Node
 from mcstudy.run.scenario import Scenario
 from mcstudy.run.tasks import Failure
-from mcstudy.study.values import SCALARS, leaves, public_leaves, take
+from mcstudy.study.values import SCALARS, leaves, take
 
 T = TypeVar("T")
 _CANDIDATES, _MOST_OPTIONS, _MOST_NUMBERS = 2000, 50, 12
@@ -86,7 +86,7 @@ def _compare(scenario: Scenario, node: Node, small: int) -> float:
     inputs = [scenario.evaluate(source, block) for source in node.inputs.values()]
     numbers = _numbers([(each.shared, each.stacked, list(each.each.values())) for each in inputs])
     input_scale = max((np.abs(array).max() for array in numbers if array.size), default=1.0)
-    tolerances = [_rounding(leaf, input_scale) for leaf in public_leaves(result.stacked)]
+    tolerances = [_rounding(leaf, input_scale) for leaf in leaves(result.stacked, public=True)]
     for piece in dict.fromkeys([block[-small:], *(block[i : i + 1] for i in range(len(block)))]):
         alone = scenario.call_block(node, piece)
         together = take(result.stacked, slice(piece.start - block.start, piece.stop - block.start))
@@ -94,7 +94,7 @@ def _compare(scenario: Scenario, node: Node, small: int) -> float:
             continue
         if isinstance(alone, Failure):
             problem = f"it works on a block of {len(block)} but not of {len(piece)} ({alone.message})"
-        elif not _agree(list(public_leaves(alone)), list(public_leaves(together)), tolerances):
+        elif not _agree(alone, together, tolerances):
             problem = f"a replication's result differs between blocks of {len(block)} and {len(piece)}"
         else:
             continue
@@ -135,7 +135,8 @@ def _rounding(output: Any, input_scale: float) -> float:
     return 10 * eps**0.5 * spread + eps**0.8 * scale
 
 
-def _agree(these: list[Any], those: list[Any], tolerances: list[float]) -> bool:
+def _agree(this: Any, that: Any, tolerances: list[float]) -> bool:
+    these, those = list(leaves(this, public=True)), list(leaves(that, public=True))
     return len(these) == len(those) and all(map(_same, these, those, tolerances))
 
 

@@ -16,7 +16,7 @@ from mcstudy.random.global_state import SHARED_GENERATORS, Unseeded, is_private_
 
 SCALARS = (float, int, str, np.generic, type(None), complex, bytes, range, PurePath, enum.Enum)
 _COMMON_SCALARS = frozenset({float, np.float64, int, bool, np.bool_, str})
-_FLOAT = np.dtype(float)
+_ARRAY, _FLOAT = np.ndarray, np.dtype(float)  # Python cannot cache a lookup in the numpy module
 
 
 class NotABlock(Exception):
@@ -81,23 +81,15 @@ def _mapped(value: Any, on_array: Callable[[Any], Any], on_other: Callable[[Any]
     return _rebuilt(value, [_mapped(part, on_array, on_other) for part in parts])
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any, public: bool = False) -> Iterator[Any]:
+    """`public` skips the private fields of our own results: how a fit got them may depend on its block."""
     parts = _parts(value)
     if parts is None:
         yield value
-    for part in parts or ():
-        yield from leaves(part)
-
-
-def public_leaves(value: Any) -> Iterator[Any]:
-    """Without the private fields of our own results: how a fit reached them may depend on its block."""
-    parts = _parts(value)
-    if parts is None:
-        yield value
-    elif dataclasses.is_dataclass(value) and type(value).__module__.startswith("mcstudy.stats."):
+    elif public and dataclasses.is_dataclass(value) and type(value).__module__.startswith("mcstudy.stats."):
         parts = [getattr(value, name) for name in _attributes(value) if not name.startswith("_")]
     for part in parts or ():
-        yield from public_leaves(part)
+        yield from leaves(part, public)
 
 
 def _deep_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
@@ -135,12 +127,14 @@ def _view(array: Any) -> Any:
 def own_copy(value: Any) -> Any:
     """A copy that its receiver may change."""
     if type(value) is not dict:
-        return _mapped(value, _array_copy, _deep_copy)
+        is_floats = type(value) is _ARRAY and value.dtype is _FLOAT
+        return value.copy("K") if is_floats else _mapped(value, _array_copy, _deep_copy)
     own = value.copy()  # the usual data and outputs, handled without a call for each item
     for key, item in value.items():
-        if type(item) not in _COMMON_SCALARS:
-            is_floats = type(item) is np.ndarray and item.dtype is _FLOAT
-            own[key] = item.copy("K") if is_floats else _mapped(item, _array_copy, _deep_copy)
+        if type(item) is _ARRAY and item.dtype is _FLOAT:
+            own[key] = item.copy("K")
+        elif type(item) not in _COMMON_SCALARS:
+            own[key] = _mapped(item, _array_copy, _deep_copy)
     return own
 
 
