@@ -1,7 +1,7 @@
 """Compiling a kernel that another kernel calls, only as far as its caller needs it.
 
-numba optimises every function, gives it a Python wrapper and generates its machine code, and then does all
-that again within each caller. A caller reads only the callee's LLVM IR, so the rest can be left out.
+numba gives every function a Python wrapper, optimises it and generates its machine code. But a caller reads
+only the callee's LLVM IR, which it optimises and turns into machine code again.
 """
 
 import gc
@@ -17,8 +17,12 @@ from mcstudy.numeric.caching import KernelCache
 
 
 class _OnlyForLinking(JITCodeLibrary):
+    is_inlined = False
+
     def _optimize_final_module(self) -> None:
-        """The kernel that Python calls is optimised whole."""
+        """A loop vectorizes only if what is inlined into it has been simplified. The rest can wait."""
+        if self.is_inlined:
+            super()._optimize_final_module()
 
     def _finalize_final_module(self) -> None:
         self._finalize_dynamic_globals()
@@ -83,6 +87,7 @@ class Kernel(CPUDispatcher):
         self.targetdescr.options.parse_as_flags(flags, self.targetoptions)
         flags.no_cpython_wrapper = flags.no_compile = True
         library = _OnlyForLinking(self.targetctx.codegen(), self.py_func.__qualname__)
+        library.is_inlined = flags.forceinline
         compiled = compiler.compile_extra(
             self.typingctx, self.targetctx, self.py_func, types, None, flags, {}, library
         )
