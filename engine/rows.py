@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,6 +17,19 @@ IDENTITY_COLUMNS = ("seed", "method", "target", "replication", "group")
 TRUTH_COLUMNS = ("truth", "truth_mcse")
 MESSAGE_COLUMNS = ("error", "warning")
 SUMMARY_COLUMNS = ("measure", "value", "mcse", "count")
+_REVERSED = "lower is above upper; put them in order, or give an empty set as lower=inf, upper=-inf"
+_ROUNDING = 1e-12  # the limits of an interval of no width may cross by this share of their size
+
+
+def impossible_intervals(columns: Mapping[str, NDArray[Any]]) -> Iterator[tuple[NDArray[np.intp], str]]:
+    """Rows, with the reason. Reversed limits may mean a slip, an empty set or a set's complement."""
+    if "se" in columns:
+        yield np.flatnonzero(columns["se"] < 0), "se is outside [0, inf]"
+    if "lower" in columns and "upper" in columns:
+        rows = np.flatnonzero(columns["lower"] > columns["upper"])
+        lower, upper = columns["lower"][rows], columns["upper"][rows]
+        is_empty = (lower == np.inf) & (upper == -np.inf)
+        yield rows[~(is_empty | np.isclose(lower, upper, rtol=_ROUNDING, atol=0))], _REVERSED
 
 
 @dataclass(frozen=True)

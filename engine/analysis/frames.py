@@ -27,6 +27,7 @@ from mcstudy.rows import (
     TRUTH_COLUMNS,
     Batch,
     Rows,
+    impossible_intervals,
 )
 
 _ROLES = IDENTITY_COLUMNS + MEASURED_OUTPUTS + TRUTH_COLUMNS + MESSAGE_COLUMNS
@@ -72,6 +73,7 @@ class FrameRows:
         self._values = _numeric_columns(frame, present)
         self.columns = list(self._values)
         self.failed = self._failures()
+        self._refuse_impossible_intervals()
         if by is None and set(self.columns) - set(_ROLES) and not _is_results_folder(frame):
             self._refuse_pooled_parameters(present)
 
@@ -114,6 +116,11 @@ class FrameRows:
             empty = np.logical_and.reduce([np.isnan(values) for values in outputs])
             failed |= ~finite & (gives_estimates | (empty & ("error" not in self.frame)))
         return failed if failed.any() else None
+
+    def _refuse_impossible_intervals(self) -> None:
+        for rows, reason in impossible_intervals(self._values):
+            for row in (rows if self.failed is None else rows[~self.failed[rows]])[:1]:
+                raise ValueError(f"in the row with index {self.frame.index[row]}, {reason}")
 
     def _refuse_pooled_parameters(self, labels: list[str]) -> None:
         if self.frame.duplicated(

@@ -13,14 +13,11 @@ from mcstudy.analysis.critical import critical_values
 from mcstudy.analysis.linearized import Floats, Integers
 from mcstudy.analysis.moments import SEED_STRIDE, has_nan, part_of
 from mcstudy.analysis.runs import CACHED_ROWS, Runs, is_constant
-from mcstudy.analysis.text import settings
-from mcstudy.errors import StudyError
 from mcstudy.rows import Batch, Rows
 
 Source = str | Callable[["Chunk"], Floats]  # a column, or a function of columns
 
 _ZEROS = np.zeros(())
-_ROUNDING = 1e-12  # the limits of an interval of no width may cross by this share of their size
 
 
 class Unsupported(LookupError):
@@ -102,29 +99,7 @@ class Reader:
         wanted = [name for name in self.rows.columns if name in columns or name == "group"]
         for batch in self.rows.batches(wanted):
             runs = Runs.without_empty(batch.cells, batch.offsets)
-            chunk = Chunk(runs, self._numbered(batch), batch.failed, self.inference)
-            self._refuse_reversed_intervals(chunk)
-            yield chunk
-
-    @np.errstate(all="ignore")
-    def _refuse_reversed_intervals(self, chunk: Chunk) -> None:
-        """They may be a slip, an empty set or a set's complement, and each has another coverage."""
-        lower, upper, se = map(chunk.columns.get, ("lower", "upper", "se"))
-        if se is not None and np.fmin.reduce(se, initial=0.0) < 0:
-            self._refuse(chunk, se < 0, "se is {se}, but a standard error cannot be negative")
-        if lower is not None and upper is not None and (lower > upper).any():
-            empty = (lower == np.inf) & (upper == -np.inf)
-            crossed = (lower > upper) & ~np.isclose(lower, upper, rtol=_ROUNDING, atol=0)
-            advice = "put the limits in order, or give an empty set as lower=inf, upper=-inf"
-            self._refuse(chunk, crossed & ~empty, "lower is {lower}, above upper at {upper}; " + advice)
-
-    def _refuse(self, chunk: Chunk, wrong: NDArray[np.bool_], reason: str) -> None:
-        """Raise for the first `wrong` row that did not fail. `reason` is formatted with its outputs."""
-        for row in np.flatnonzero(wrong if chunk.failed is None else wrong & ~chunk.failed)[:1]:
-            cell = chunk.runs.cells[chunk.runs.offsets.searchsorted(row, "right") - 1]
-            (place,) = settings(self.rows.cells.iloc[[cell]])
-            outputs = {name: values[row] for name, values in chunk.columns.items()}
-            raise StudyError(f"in a row of {place or 'the table'}: {reason.format_map(outputs)}")
+            yield Chunk(runs, self._numbered(batch), batch.failed, self.inference)
 
     def _numbered(self, batch: Batch) -> dict[str, NDArray[Any]]:
         numbers = [name for name in ("replication", "group") if name in batch.columns]

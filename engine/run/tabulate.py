@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 
 from mcstudy.errors import StudyError
 from mcstudy.kinds import Kind, kind_of, widest
-from mcstudy.rows import IDENTITY_COLUMNS, MEASURED_OUTPUTS, MESSAGE_COLUMNS, TRUTH_COLUMNS
+from mcstudy.rows import (
+    IDENTITY_COLUMNS,
+    MEASURED_OUTPUTS,
+    MESSAGE_COLUMNS,
+    TRUTH_COLUMNS,
+    impossible_intervals,
+)
 from mcstudy.run.collect import NOT_FINITE, Collected
 from mcstudy.run.scenario import Scenario
 from mcstudy.store.part import Header, Part, Segment, merged_kinds
@@ -18,7 +24,6 @@ from mcstudy.study.outputs import BadOutput, Label, Outputs, true_values
 
 _RESERVED = {*IDENTITY_COLUMNS, *MESSAGE_COLUMNS, "truth_mcse"}
 _ALWAYS_NUMBERS = {*MEASURED_OUTPUTS, *TRUTH_COLUMNS}
-_POSSIBLE = {"se": (0, np.inf), "reject": (0, 1)}
 _MOST_VALUES = 200_000_000
 Where = slice | NDArray[np.intp]
 
@@ -202,12 +207,9 @@ def _add_messages(
 
 def _impossible(part: Part, table: _Table) -> Iterator[tuple[NDArray[np.intp], str]]:
     """Rows whose outputs make them failures, with the reason."""
-    for name, (lowest, highest) in _POSSIBLE.items():
-        if (column := part.numbers.get(name)) is not None:
-            yield (
-                np.flatnonzero((column < lowest) | (column > highest)),
-                f"{name} is outside [{lowest}, {highest}]",
-            )
+    yield from impossible_intervals(part.numbers)
+    if (reject := part.numbers.get("reject")) is not None:
+        yield np.flatnonzero((reject < 0) | (reject > 1)), "reject is outside [0, 1]"
     if "p_value" in part.numbers:  # rounding may take one just below 0, and doubling above 1
         yield np.flatnonzero(part.numbers["p_value"] < -1e-9), "p_value is negative"
     if "estimate" in part.numbers and not (finite := np.isfinite(part.numbers["estimate"])).all():

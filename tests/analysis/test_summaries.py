@@ -97,21 +97,20 @@ def test_a_missing_interval_or_test_is_not_replaced_by_the_wald_one():
     assert list(entry(summary, "rejection")[["value", "count"]]) == [0, 1]
 
 
-@pytest.mark.parametrize("measure", ["default", "coverage", "width", "rejection", "bias_eliminated_coverage"])
 @pytest.mark.parametrize(
     ("slip", "message"),
     [
-        ({"lower": [-1, 2.5], "upper": [1, 1.5]}, "lower is 2.5, above upper at 1.5; put the limits"),
-        ({"lower": [-1, np.inf], "upper": [1, 3]}, "lower is inf, above upper at 3.0"),
-        ({"se": [np.nan, -2]}, "se is -2.0, but a standard error cannot be negative"),
+        ({"lower": [-1, 2.5], "upper": [1, 1.5]}, "lower is above upper"),
+        ({"lower": [-1, np.inf], "upper": [1, 3]}, "lower is above upper"),
+        ({"se": [np.nan, -2]}, "se is outside"),
     ],
 )
-def test_a_reversed_interval_is_refused_with_its_cell(measure, slip, message):
-    frame = table({"fine": {"se": [1, 1]}, "{slip}": slip}, n=10).assign(estimate=0.0, truth=0.0)
-    with pytest.raises(ValueError, match=f"n=10, {{slip}}: {message}"):
-        summarize(frame, measures=measure)
+def test_a_reversed_interval_is_refused_with_its_row(slip, message):
+    frame = table({"fine": {"se": [1, 1]}, "slip": slip}, n=10).assign(estimate=0.0, truth=0.0)
+    with pytest.raises(ValueError, match=f"index 13, {message}"):
+        summarize(frame.set_axis(range(10, 14)))
     frame["error"] = [None, None, None, "diverged"]
-    assert entry(summarize(frame), "failure_rate", method="{slip}")["value"] == 0.5
+    assert entry(summarize(frame), "failure_rate", method="slip")["value"] == 0.5
 
 
 def test_an_empty_set_misses_and_has_no_width_and_limits_may_cross_by_rounding():

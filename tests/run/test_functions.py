@@ -408,6 +408,26 @@ def test_no_targets_is_a_row_and_an_impossible_output_fails_its_row():
     assert ((frame.error == "se is outside [0, inf]") == (frame.estimate < 1)).all()
 
 
+def test_reversed_limits_fail_their_row_and_an_empty_set_misses():
+    methods = """
+        @study.method
+        def slip(data):
+            return {"estimate": data[0], "lower": -data[0], "upper": data[0], "truth": 0}
+
+        @study.method
+        def empty(data):
+            limit = data[0] if data[0] > 0 else -float("inf")
+            return {"lower": -limit, "upper": limit, "truth": 0}
+    """
+    results = mcstudy.run(write_study(PLAIN, methods), replications=50)
+    slip = results.replications.query("method == 'slip'")
+    assert (slip.error.str.startswith("lower is above upper", na=False) == (slip.estimate < 0)).all()
+    positive = (slip.estimate > 0).sum()
+    coverage = results.summary().query("measure == 'coverage'")
+    assert 10 < positive < 40
+    assert coverage[["value", "count"]].to_numpy().tolist() == [[1, positive], [positive / 50, 50]]
+
+
 def test_a_fit_s_private_working_may_depend_on_its_block():
     functions = """
         from mcstudy.stats import wls
