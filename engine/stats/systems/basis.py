@@ -2,7 +2,8 @@
 
 The basis is the regressors themselves, centred if the equation has an intercept. If that is ill-conditioned,
 its Cholesky factor orthonormalises it and the products are taken again, which is as accurate as QR up to
-the point where columns count as collinear (CholeskyQR2).
+the point where columns count as collinear (CholeskyQR2). That point is the one of `wls`. Cross products
+cannot resolve it, so a factor that breaks down is made again with a small ridge (shifted CholeskyQR).
 """
 
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from mcstudy.numeric.jit import kernel, leaf_inline, merged
 from mcstudy.numeric.lanes import aligned_zeros
 from mcstudy.stats.arrays import Floats
+from mcstudy.stats.regression.gram_schmidt import ALIAS_TOLERANCE, ROUNDING_TOLERANCE
 from mcstudy.stats.regression.panels import PANEL_ROWS, add_gram, clear, load_panel, padded
 from mcstudy.stats.regression.triangular import (
     GRAM_TOLERANCE,
@@ -29,6 +31,7 @@ Integers = NDArray[np.int64]
 OK, BAD_VALUES, COLLINEAR, SINGULAR = range(4)
 # How the panel's rows come from X: its own columns, a centred copy for each equation, or an orthonormal one.
 UNBUILT, _DIRECT, _COPIED, _ROTATED = range(4)
+_RIDGE = 10 * GRAM_TOLERANCE
 
 
 class Basis(NamedTuple):
@@ -43,6 +46,7 @@ class Basis(NamedTuple):
     centres: Floats  # (4, ·): by coordinate, by column of X, and by response; then X's first row
     rotation: Floats  # row d: basis vector d, in terms of its equation's centred columns
     inverses: Floats  # the same shape: L⁻¹, where LL′ is an equation's Gram matrix
+    floors: Floats  # a unit vector with no more than this left of its squared norm is collinear
     gram: Floats  # the panel's
     panel: Floats
     errors: Floats  # a fit's residuals in the panel's rows
@@ -67,6 +71,7 @@ def new_basis(n: int, columns: int, size: int, m: int, widest: int) -> Basis:
         np.zeros((4, rows)),
         squares[:size],
         squares[size : 2 * size],
+        np.empty(size),
         np.empty((rows, padded(rows))),
         panels[:rows],
         panels[rows : rows + m],
@@ -141,24 +146,66 @@ def _out_of_range(squares: float) -> bool:
 
 
 @leaf_inline
-def _factor(basis: Basis, rotated: bool, coef: Floats) -> tuple[int, bool]:
+def same_regressors(basis: Basis) -> bool:
+    """Whether all equations have the same rows of the panel."""
+    starts, k = basis.starts, basis.starts[1]
+    for j in range(1, len(starts) - 1):
+        if starts[j + 1] - starts[j] != k:
+            return False
+    for d in range(k, starts[-1]):  # noqa: SIM110 (numba has no generators here)
+        if basis.places[d] != basis.places[d - k]:
+            return False
+    return True
+
+
+@leaf_inline
+def _floor(basis: Basis, n: int, j: int, a: int) -> float:
+    """What `wls` asks of column a of equation j, in units of its unit vector: a share of its spread, and
+    more than the rounding in the columns that make up that vector."""
+    first, gram, rounding = basis.starts[j], basis.gram, 0.0
+    for b in range(a + 1):
+        place, multiple = basis.places[first + b], basis.inverses[first + a, b]
+        rounding += multiple**2 * gram[place, place] + n * (multiple * basis.centres[0, first + b]) ** 2
+    place = basis.places[first + a]
+    spread = gram[place, place]
+    if 0 <= basis.intercepts[j] != a:
+        spread -= gram[place, basis.places[first + basis.intercepts[j]]] ** 2 / n
+    return max(
+        ALIAS_TOLERANCE**2 * spread * basis.inverses[first + a, a] ** 2, ROUNDING_TOLERANCE**2 * rounding
+    )
+
+
+@leaf_inline
+def _factor(basis: Basis, n: int, rotated: bool, coef: Floats) -> tuple[int, bool]:
     """Fill `inverses`. Returns a status and if they are accurate. A collinear column gets NaN in `coef`."""
     starts, places, square, accurate = basis.starts, basis.places, basis.square, True
+    same = same_regressors(basis)
     for j in range(len(starts) - 1):
         first, k = starts[j], starts[j + 1] - starts[j]
+        inverse, ridge = basis.inverses[first:], 0.0
         if _out_of_range(basis.gram[j, j]):
             return BAD_VALUES, False
-        for a in range(k):
-            for b in range(a + 1):
-                square[a, b] = basis.gram[places[first + a], places[first + b]]
-            if _out_of_range(square[a, a]):
-                return BAD_VALUES, False
-        cholesky(square, k, GRAM_TOLERANCE)
-        inverse = basis.inverses[first:]
+        if same and j:
+            for a in range(k):
+                basis.floors[first + a] = basis.floors[a]
+                for b in range(k):
+                    inverse[a, b] = basis.inverses[a, b]
+            continue
+        while True:
+            for a in range(k):
+                for b in range(a + 1):
+                    square[a, b] = basis.gram[places[first + a], places[first + b]]
+                if _out_of_range(square[a, a]):
+                    return BAD_VALUES, False
+                square[a, a] *= 1 + ridge
+            if cholesky(square, k, GRAM_TOLERANCE) == k or rotated or ridge:
+                break
+            ridge, accurate = _RIDGE, False
         invert_lower(square, k, inverse)
         for a in range(k):
-            # A unit vector that shrank was made of rounding error.
-            if square[a, a] <= (0.5 if rotated else 0.0):
+            if not rotated:
+                basis.floors[first + a] = _floor(basis, n, j, a)
+            if not (square[a, a] ** 2 if rotated or square[a, a] == 0 else 1.0) > basis.floors[first + a]:
                 coef[basis.chosen[first + a]] = np.nan
                 return COLLINEAR, False
             precision = 0.0
@@ -199,7 +246,7 @@ def build_basis(
             for a in range(size):
                 for b in range(a):
                     gram[b, a] = gram[a, b]
-        status, accurate = _factor(basis, mode == _ROTATED, coef)
+        status, accurate = _factor(basis, n, mode == _ROTATED, coef)
         if status != OK or accurate or mode == _ROTATED:
             return status, mode
         mode = _ROTATED

@@ -1,7 +1,7 @@
 """A system's equations and regressors, from matrices or formulas."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,8 @@ def _numbered(prefix: str, count: int) -> tuple[str, ...]:
 
 
 class Design:
-    """Equations `shared` one matrix, or have one each. `codings` come with formulas."""
+    """Equations `shared` one matrix, or have one each. `codings` and `shifts` come with formulas: the
+    latter are each equation's U of `regression.origins`, or None."""
 
     def __init__(
         self,
@@ -29,6 +30,7 @@ class Design:
         terms: tuple[tuple[str, ...], ...],
         shared: bool,
         codings: Any = None,
+        shifts: Sequence[Floats | None] = (),
     ) -> None:
         self.equations, self.terms, self.shared, self.codings = equations, terms, shared, codings
         self.sizes = [len(each) for each in terms]
@@ -38,6 +40,19 @@ class Design:
             self.columns %= max(self.sizes[0], 1)
         self.all_free = np.ones(len(self.columns), bool)
         self.pairs = [(name, term) for name, own in zip(equations, terms, strict=True) for term in own]
+        self.shifts = [
+            (slice(*self.edges[j : j + 2]), shift[0]) for j, shift in enumerate(shifts) if shift is not None
+        ]
+
+    def unshifted(self, coef: Floats, vcov: Floats) -> tuple[Floats, Floats]:
+        """The estimates for the formulas' own columns, from those for columns with moved origins."""
+        if self.shifts:
+            coef, vcov = coef.copy(), vcov.copy()
+        for own, U in self.shifts:
+            coef[..., own] = coef[..., own] @ U.T
+            vcov[..., own] = vcov[..., own] @ U.T
+            vcov[..., own, :] = U @ vcov[..., own, :]
+        return coef, vcov
 
     def argument(self, j: int) -> str:
         return "X" if self.shared else f"X[{j}]"
@@ -71,11 +86,14 @@ def _by_name(X: Any, terms: tuple[str, ...]) -> Floats:
     return matrix
 
 
-def read_system(X: Any, Y: Any) -> tuple[Design, tuple[int, ...], list[Floats], Floats]:
-    """The design, the leading shape, the matrices of regressors and Y, as from `as_block`."""
+def read_system(X: Any, Y: Any, shift: bool) -> tuple[Design, tuple[int, ...], list[Floats], Floats]:
+    """The design, the leading shape, the matrices of regressors and Y, as from `as_block`.
+
+    `shift` lets formulas move the origins of variables that lie far from 0.
+    """
     listed = isinstance(X, (list, tuple)) and len(X) > 0
     if isinstance(X[0], str) if listed else isinstance(X, (str, Mapping)):
-        design, matrices, Y = _from_formulas([X] if isinstance(X, str) else X, Y)
+        design, matrices, Y = _from_formulas([X] if isinstance(X, str) else X, Y, shift)
     else:
         design, matrices, Y = _from_matrices(X, Y, shared=not (listed and np.ndim(X[0]) > 1))
     if Y.ndim == 2 == max(each.ndim for each in matrices):  # `as_block` would cost as much as a small fit
@@ -107,18 +125,20 @@ def _from_matrices(X: Any, Y: Any, shared: bool) -> tuple[Design, list[Floats], 
     return design, matrices, responses
 
 
-def _from_formulas(formulas: Any, table: Any) -> tuple[Design, list[Floats], Floats]:
-    from mcstudy.stats.regression.formulas import design_from
+def _from_formulas(formulas: Any, table: Any, shift: bool) -> tuple[Design, list[Floats], Floats]:
+    from mcstudy.stats.regression.formulas import design_from, shifted_design_from
 
     named = (
         formulas if isinstance(formulas, Mapping) else {f"eq{j + 1}": each for j, each in enumerate(formulas)}
     )
     if not named or not all(isinstance(each, str) for each in named.values()):
         raise ValueError(f"X must give a formula for each equation, not {formulas!r}")
-    matrices, responses, _, codings = zip(
-        *(design_from(each, table, {}, False) for each in named.values()), strict=True
+    read = shifted_design_from if shift else design_from
+    matrices, responses, _, codings, *shifts = zip(
+        *(read(each, table, {}, False) for each in named.values()), strict=True
     )
-    design = Design(tuple(map(str, named)), tuple(tuple(coding.names) for coding in codings), False, codings)
+    terms = tuple(tuple(coding.names) for coding in codings)
+    design = Design(tuple(map(str, named)), terms, False, codings, *shifts)
     Y = np.stack(np.broadcast_arrays(*responses), axis=-1)
     return design, [as_floats("X", each) for each in matrices], as_floats("Y", Y)
 

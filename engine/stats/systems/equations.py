@@ -15,7 +15,7 @@ from mcstudy.stats.systems.basis import BAD_VALUES, COLLINEAR
 from mcstudy.stats.systems.design import Design, free_mask, read_system
 from mcstudy.stats.systems.gls import System, fit_located, new_estimates
 from mcstudy.stats.systems.regressors import locate
-from mcstudy.stats.systems.significance import critical_t, search_rounds
+from mcstudy.stats.systems.significance import critical_by_count, search_rounds
 
 MAX_COEFFICIENTS = 5_000
 
@@ -34,6 +34,7 @@ class SURFit(CoefficientTests):
     status: NDArray[np.int64]  # 0, or why a block's row is NaN
     divisor: str
     _design: Design = field(repr=False)
+    _design_coef: Floats = field(repr=False)  # for the design's columns, whose origins may have moved
 
     @property
     def equations(self) -> tuple[str, ...]:
@@ -60,7 +61,7 @@ class SURFit(CoefficientTests):
 
     def predict(self, X: Any) -> Floats:
         """The (..., rows, equations) means at new regressors, given as they were to `sur`."""
-        parts = np.split(self.coef[..., None], self._design.edges[1:-1], axis=-2)
+        parts = np.split(self._design_coef[..., None], self._design.edges[1:-1], axis=-2)
         means = [matrix @ coef for matrix, coef in zip(self._design.matrices(X), parts, strict=True)]
         return np.concatenate(np.broadcast_arrays(*means), axis=-1)
 
@@ -86,13 +87,13 @@ def sur(
     fgls = one_of("method", method, ("fgls", "ols")) == "fgls"
     geomean = one_of("divisor", divisor, ("n", "geomean")) == "geomean"
     rounds = search_rounds(significance, rounds)
-    design, leading, matrices, Y = read_system(X, Y)
+    # Fixing a coefficient at 0 means another model at another origin.
+    design, leading, matrices, Y = read_system(X, Y, shift=free is None and not rounds)
     (n, m), size, rows = Y.shape[1:], len(design.columns), math.prod(leading)
     if size > MAX_COEFFICIENTS:
         raise ValueError(f"the system has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}")
-    out, critical = new_estimates(rows, n, m, free_mask(free, design, n)), np.zeros(max(design.sizes) + 1)
-    if rounds:
-        critical[:] = [critical_t(significance, n - k * geomean) for k in range(len(critical))]
+    out = new_estimates(rows, n, m, free_mask(free, design, n))
+    critical = critical_by_count(significance, n, max(design.sizes), geomean)
     system = System(design.columns, design.edges, fgls, geomean, rounds, critical)
     in_threads(
         functools.partial(fit_located, locate(matrices), Y, system, out), rows, 1000 + 0.03 * n * size**2
@@ -104,7 +105,8 @@ def sur(
             values[out.status != 0] = np.nan
     fields: Any = [each.reshape(leading + each.shape[1:]) if leading else each[0] for each in out]
     mask, coef, vcov, residuals, sigma, sigma_used, loglik, status = fields
-    return SURFit(coef, vcov, mask, residuals.mT, sigma, sigma_used, loglik, status, divisor, design)
+    estimates = design.unshifted(coef, vcov)
+    return SURFit(*estimates, mask, residuals.mT, sigma, sigma_used, loglik, status, divisor, design, coef)
 
 
 def _explain(status: int, design: Design, matrices: list[Floats], Y: Floats, coef: Floats) -> None:
@@ -116,7 +118,9 @@ def _explain(status: int, design: Design, matrices: list[Floats], Y: Floats, coe
     if status == COLLINEAR:
         name, term = design.pairs[np.isnan(coef).argmax()]
         raise ValueError(
-            f"in equation {name!r}, {term!r} is zero or collinear with earlier regressors: drop it"
+            f"in equation {name!r}, {term!r} is zero or collinear with earlier regressors, to 7 digits: "
+            "drop it, or if it is made from a variable far from 0, such as a timestamp, first subtract a "
+            "typical value from that variable"
         )
     raise ValueError(
         "the residuals' covariance is singular, so GLS is undefined: an equation fits exactly, the "

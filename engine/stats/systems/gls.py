@@ -29,6 +29,7 @@ from mcstudy.stats.systems.basis import (
     build_basis,
     load_rows,
     new_basis,
+    same_regressors,
     to_original,
 )
 from mcstudy.stats.systems.regressors import STOP, Regressors, locate
@@ -163,11 +164,9 @@ def _covariance(basis: Basis, products: Floats, n: int, geomean: bool, sigma: Fl
 
 @leaf_inline
 def _gls_step(basis: Basis, fit: _Solution) -> int:
-    """Move from least squares to GLS under the Σ in `fit.factor`: solve [σⁱʲ Zᵢ′Zⱼ] δ = [Σⱼ σⁱʲ Zᵢ′eⱼ]."""
+    """From least squares to GLS, with Σ factored in `fit.factor`: solve [σⁱʲ Zᵢ′Zⱼ] δ = [Σⱼ σⁱʲ Zᵢ′eⱼ]."""
     starts, places, (coef, root, normal, line, cross, _, factor, precision) = basis.starts, basis.places, fit
     m, q = len(factor), starts[-1]
-    if cholesky(factor, m, GRAM_TOLERANCE) < m:
-        return SINGULAR
     cholesky_inverse(factor, m, precision)
     for j in range(m):
         for a in range(starts[j], starts[j + 1]):
@@ -189,33 +188,44 @@ def _gls_step(basis: Basis, fit: _Solution) -> int:
 
 
 @leaf_inline
-def _separate_root(basis: Basis, fit: _Solution) -> None:
-    """Each equation's own least-squares covariance, under the variances in `fit.factor`."""
+def _least_squares_root(basis: Basis, fit: _Solution, linked: bool) -> None:
+    """Each equation's own covariance, under the variances in `fit.factor`. Equations that are `linked` have
+    the same regressors, so that GLS is least squares, with root L ⊗ R⁻¹ for the L in `fit.factor`."""
     starts = basis.starts
     for j in range(len(starts) - 1):
         for a in range(starts[j], starts[j + 1]):
-            fit.root[a].fill(0.0)
-            for b in range(starts[j], starts[j + 1]):
-                fit.root[a, b] = math.sqrt(fit.factor[j, j]) * basis.inverses[b, a - starts[j]]
+            own = fit.root[a]
+            own.fill(0.0)
+            for i in range(0 if linked else j, j + 1):
+                scale = fit.factor[j, i] if linked else math.sqrt(fit.factor[j, j])
+                for b in range(np.uint64(starts[i] + a - starts[j]), np.uint64(starts[i + 1])):
+                    own[b] = scale * basis.inverses[b, np.uint64(a - starts[j])]
 
 
 @leaf_inline
 def _publish(basis: Basis, mode: int, fit: _Solution, coef: Floats, vcov: Floats) -> None:
+    """The coefficients and their variances, which is all that a round of the search reads."""
     q, chosen, root = basis.starts[-1], basis.chosen, fit.root
     for a in range(q):
         root[a, q] = fit.coef[a]
     to_original(basis, mode, root, q + 1)
-    for a in range(len(coef) if q < len(coef) else 0):
-        vcov[a].fill(0.0)
+    clear(vcov)
+    for a in range(q):
+        coef[chosen[a]], vcov[chosen[a], chosen[a]] = root[a, q], dot(root[a], root[a], q)
     for j in range(len(basis.starts) - 1):
-        first = basis.starts[j]  # this equation's rows of `root` are zero before it
-        for a in range(first, basis.starts[j + 1]):
-            coef[chosen[a]] = root[a, q]
-            for b in range(a + 1):
-                covariance = dot(root[a][first:], root[b][first:], q - first)
-                vcov[chosen[a], chosen[b]] = vcov[chosen[b], chosen[a]] = covariance
         if basis.intercepts[j] >= 0:
             coef[chosen[basis.starts[j] + basis.intercepts[j]]] += basis.centres[2, j]
+
+
+@leaf_inline
+def _publish_covariances(basis: Basis, root: Floats, linked: bool, vcov: Floats) -> None:
+    starts, chosen = basis.starts, basis.chosen
+    for j in range(len(starts) - 1):
+        first, stop = (0, starts[j + 1]) if linked else (starts[j], starts[-1])  # its rows are 0 elsewhere
+        for a in range(starts[j], starts[j + 1]):
+            for b in range(a):
+                covariance = dot(root[a][first:], root[b][first:], stop - first)
+                vcov[chosen[a], chosen[b]] = vcov[chosen[b], chosen[a]] = covariance
 
 
 @leaf_inline
@@ -242,19 +252,26 @@ def _fit_system(
         if status != OK:
             return status
         _least_squares(basis, fit)
+        linked = system.fgls and same_regressors(basis)
         for step in range(2):  # least squares, then the estimate
             if step == 1:
                 for j in range(m):
                     for i in range(m):
                         fit.factor[j, i] = out.sigma_used[r, j, i] = sigma[j, i]
-                if not system.fgls:
-                    _separate_root(basis, fit)
+                if system.fgls and cholesky(fit.factor, m, GRAM_TOLERANCE) < m:
+                    return SINGULAR
+                if linked or not system.fgls:
+                    _least_squares_root(basis, fit, linked)
                 elif _gls_step(basis, fit) != OK:
                     return SINGULAR
                 _publish(basis, mode, fit, coef, vcov)
                 last = done == system.rounds or not _drop_insignificant(
                     system.critical, basis, coef, vcov, free
                 )
+                if last:
+                    _publish_covariances(basis, fit.root, linked, vcov)
+                elif linked and done == 0:  # the residuals are still those of least squares
+                    continue
             if system.fgls and not last:
                 _subtract_fit(basis, fit.coef, basis.gram, len(basis.gram), fit.cross)
             # A later round of GLS goes on from the last Σ, and OLS has its Σ after the first step.

@@ -172,5 +172,6 @@ def _explain(status: int, plan: Plan, X: Floats, Y: Floats) -> None:
     raise ValueError(
         "every fit for some target is singular. A model needs as many training rows "
         f"(there are {plan.train}) as regressors plus equations, regressors that are not collinear, "
-        "and responses that are neither fitted exactly nor linearly dependent"
+        "and responses that are neither fitted exactly nor linearly dependent. "
+        "From a variable far from 0, such as a timestamp, subtract a typical value before forming products"
     )

@@ -3,6 +3,9 @@
 import functools
 from numbers import Real
 
+import numpy as np
+
+from mcstudy.stats.arrays import Floats
 from mcstudy.stats.options import whole_number
 
 
@@ -24,3 +27,9 @@ def critical_t(significance: float | None, df: int) -> float:
     from scipy.special import stdtrit
 
     return float(-stdtrit(df, significance / 2))
+
+
+@functools.lru_cache(maxsize=64)
+def critical_by_count(significance: float | None, n: int, most: int, geomean: bool) -> Floats:
+    """`critical_t` for an equation with 0 to `most` free coefficients."""
+    return np.array([critical_t(significance, n - k * geomean) for k in range(most + 1)])

@@ -93,6 +93,62 @@ def test_timestamps_lose_no_digits():
     assert_allclose(far.se[1::2], near.se[1::2], rtol=1e-11)
 
 
+def timestamp_products(spread, n=60):
+    rng = np.random.default_rng(1)
+    near, z, shock, noise = np.round(rng.normal(size=(4, n)) * 64) / 64
+    g = np.arange(n) % 2.0
+    columns = {"near": spread * near, "t": 1.7e9 + spread * near, "g": g, "z": z}
+    return pd.DataFrame({**columns, "u": near * (1 + g) + shock, "v": z + shock + noise})
+
+
+def stacked_gls(Xs, Y):
+    E = np.column_stack([y - x @ np.linalg.lstsq(x, y)[0] for x, y in zip(Xs, Y.T, strict=True)])
+    stacked, weights = scipy.linalg.block_diag(*Xs), np.kron(np.linalg.inv(E.T @ E / len(E)), np.eye(len(E)))
+    vcov = np.linalg.inv(stacked.T @ weights @ stacked)
+    return vcov @ stacked.T @ weights @ Y.T.ravel(), vcov
+
+
+@pytest.mark.parametrize(
+    ("spread", "formulas", "rtol"), [(1, True, 1e-11), (300, True, 1e-11), (300, False, 1e-7)]
+)
+def test_products_with_timestamps_are_fitted(spread, formulas, rtol):
+    """R's lm fits the matrix at a spread of 300, and finds it collinear at 1."""
+    frame = timestamp_products(spread)
+    one, Y = np.ones(len(frame)), frame[["u", "v"]].to_numpy()
+    near, far = ([np.c_[one, t, frame.g, t * frame.g], np.c_[one, frame.z]] for t in (frame.near, frame.t))
+    coef, vcov = stacked_gls(near, Y)
+    back = np.eye(6)
+    back[0, 1] = back[2, 3] = -1.7e9
+    fit = sur(["u ~ t * g", "v ~ z"], frame) if formulas else sur(far, Y)
+    assert_allclose(fit.coef, back @ coef, rtol=rtol)
+    assert_allclose(fit.vcov, back @ vcov @ back.T, rtol=100 * rtol)
+    means = (scipy.linalg.block_diag(*near) @ coef).reshape(2, -1).T
+    assert_allclose(fit.predict(frame if formulas else far), means, atol=rtol)
+    assert_allclose(fit.residuals, Y - means, atol=rtol)
+
+
+def test_restrictions_on_timestamp_products_keep_their_origin():
+    frame, formulas = timestamp_products(300), ["u ~ t * g", "v ~ z"]
+    fit, without = sur(formulas, frame, free=[1, 1, 0, 1, 1, 1]), sur(["u ~ t + t:g", "v ~ z"], frame)
+    assert_allclose(fit.coef[fit.free], without.coef, rtol=1e-7)
+    with pytest.raises(ValueError, match=r"'t:g' is zero or collinear.*timestamp, first subtract"):
+        sur(formulas, timestamp_products(1), significance=0.1)
+
+
+def test_a_column_that_differs_by_rounding_alone_is_collinear():
+    X, Y = draw(9)
+    t = 1.7e9 + 1e-3 * X[:, 1]
+    with pytest.raises(ValueError, match="'x2' is zero or collinear"):
+        sur(np.c_[X[:, 0], t, t / 3], Y)
+
+
+def test_shared_regressors_equal_gls_on_the_stacked_system():
+    X, Y = draw(10)
+    fit, (coef, vcov) = sur(X, Y), stacked_gls([X] * 3, Y)
+    assert_allclose(fit.coef, coef, rtol=1e-10)
+    assert_allclose(fit.vcov, vcov, rtol=1e-9)
+
+
 def test_a_block_equals_its_rows_and_marks_bad_ones():
     X, Y = draw(3, leading=(5,))
     X[1, 3, 1], X[2, :, 2], Y[3, :, 0] = np.inf, 4.0, Y[3, :, 1]
@@ -107,7 +163,7 @@ def test_a_block_equals_its_rows_and_marks_bad_ones():
         alone = sur(X[row], Y[row], significance=0.1)
         for field in ("coef", "vcov", "free", "residuals", "loglik"):
             assert_array_equal(getattr(block, field)[row], getattr(alone, field))
-    assert_array_equal(sur([X[0], X[[0, 4]], X[0]], Y[0]).coef[0], sur(X[0], Y[0]).coef)
+    assert_array_equal(sur([X[0], X[[0, 4]], X[0]], Y[0]).coef[0], sur([X[0]] * 3, Y[0]).coef)
 
 
 def test_frames_give_names_and_are_matched_by_them():
