@@ -222,6 +222,36 @@ def time_minibatches() -> Iterator[Ratio]:
     yield Ratio("panel network epoch, batches of 32", seconds(ours) / case.epochs, {"scikit-learn": peer})
 
 
+def numpy_jackknife(fit: PanelNet, periods: int) -> Any:
+    """β's clustered covariance in a balanced panel, for two tanh layers and two linear terms."""
+    first, second = fit.layer_weights()[0]
+    inputs, n = (fit.inputs - fit.scaling[0]) / fit.scaling[1], len(fit.y)
+    X = np.c_[inputs[:, :-2], np.ones(n)]
+    H = np.c_[np.tanh(X @ first), np.ones(n)]
+    Z = np.tanh(H @ second)
+    upper = (1 - Z**2) * fit.weights[-Z.shape[1] :]
+    lower = (1 - H[:, :-1] ** 2) * (upper @ second[:-1].T)
+    blocks = [(a[:, :, None] * b[:, None]).reshape(n, -1) for a, b in ((X, lower), (H, upper))]
+    J = np.hstack([*blocks, inputs[:, -2:], Z])
+    linear = np.arange(2) + first.size + second.size
+    by_unit = J.reshape(-1, periods, J.shape[1])
+    by_unit -= by_unit.mean(axis=1, keepdims=True)
+    A = J.T @ J + n * PENALTY * np.diag(~np.isin(np.arange(J.shape[1]), linear))
+    solved = (J @ np.linalg.inv(A)).reshape(by_unit.shape)
+    left_out = np.linalg.solve(np.eye(periods) - solved @ by_unit.mT, fit.residuals.reshape(-1, periods, 1))
+    shifts = (solved[..., linear] * left_out).sum(axis=1) / fit.scaling[1, -2:]
+    return (1 - 1 / len(shifts)) * shifts.T @ shifts
+
+
+def time_summary() -> Iterator[Ratio]:
+    for case in (Case(), Case(20_000, 7, (4, 3), periods=5)):
+        fit = case.fitter(20)()
+        by_hand = functools.partial(numpy_jackknife, fit, case.periods)
+        np.testing.assert_allclose(fit.summary().vcov, by_hand(), rtol=1e-6)
+        name = f"panel network summary, n={case.n:,} in units of {case.periods}"
+        yield Ratio(name, seconds(fit.summary), {"NumPy": seconds(by_hand)})
+
+
 def time_predict() -> Iterator[Ratio]:
     for case in (Case(), Case(200_000)):
         fit, (X, P, _, units) = case.fitter(3)(), case.data()

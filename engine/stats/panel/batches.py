@@ -10,7 +10,7 @@ from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.random.philox import philox, to_uniform
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Network
-from mcstudy.stats.panel.propagation import forward, mse_gradient
+from mcstudy.stats.panel.propagation import backward, forward
 from mcstudy.stats.panel.tiles import Panel, new_tiles, score
 
 
@@ -98,6 +98,6 @@ def batch_gradient(
         weights = batches.masked
     forward(network.layers, network.activation, weights, target)
     score(Panel(target, room.y[:rows], room.units[:rows], room.residuals), effects, effects[:0])
-    mse_gradient(network, weights, target, room.residuals, rows, batches.deltas, gradient)
+    backward(network, weights, target, room.residuals, -2 / rows, batches.deltas, gradient)
     if batches.keep_hidden < 1:
         _mask_weights(network, masks, gradient, gradient)

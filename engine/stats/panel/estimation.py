@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dgeqrf
 
 from mcstudy.stats.arrays import Floats
@@ -11,7 +12,7 @@ from mcstudy.stats.panel.batches import new_batches
 from mcstudy.stats.panel.propagation import forward
 from mcstudy.stats.panel.result import Settings
 from mcstudy.stats.panel.samples import DIVERGED, NOT_IDENTIFIED, DataSetError, Sample
-from mcstudy.stats.panel.tiles import Panel, by_row, column_scaling, demean, new_panel, score
+from mcstudy.stats.panel.tiles import Panel, by_row, column_scaling, new_panel, score, within
 from mcstudy.stats.panel.top_layer import new_top_solver
 from mcstudy.stats.panel.training import CONVERGED, RUNNING, Rules, State, Validation, new_state, train
 from mcstudy.stats.panel.units import known_codes, unit_codes
@@ -60,7 +61,7 @@ def fit_one(
         score(panel, state.effects, state.counts)
     weights[top:] *= unit
     mse, loss = unit**2 * state.mse[: epochs + 1], unit**2 * state.loss[: epochs + 1]
-    gains, unit_rows = -np.diff(mse), np.empty(len(labels), np.int64)
+    gains, unit_rows = mse[:-1] - mse[1:], np.empty(len(labels), np.int64)
     unit_rows[codes] = np.arange(len(codes))
     return {
         "coef": weights[settings.layout.linear] / scaling[1, sum(settings.layout.columns) :],
@@ -135,15 +136,14 @@ def _within_estimate(settings: Settings, panel: Panel) -> tuple[Floats, float]:
     first, columns = layout.network.layers[-1]["source"], np.zeros((q + 1, n + q))
     columns[:q, :n], columns[q, :n] = by_row(panel.tiles[:, first : first + q], n).T, panel.y
     columns[:q, n:] = np.diag(np.sqrt(n * layout.network.penalties[layout.linear]))
-    demean(columns, panel.units, np.bincount(panel.units).astype(np.float64))
-    R = np.triu(dgeqrf(columns.T, overwrite_a=True)[0][: q + 1])
+    R = dgeqrf(within(columns, panel.units).T, overwrite_a=True)[0][: q + 1]  # in its upper triangle
     aliased = np.abs(np.diagonal(R)[:q]) < ALIAS_TOLERANCE * np.sqrt(n)
     if aliased.any():
         name = settings.schema.parametric_names[aliased.argmax()]
         absorber = "fixed effects" if settings.schema.has_units else "intercept, which is always fitted,"
         message = f"parametric column {name!r} is collinear with the {absorber} and earlier columns"
         raise DataSetError(f"{message}: drop it or penalise it", NOT_IDENTIFIED)
-    return np.linalg.solve(R[:q, :q], R[:q, q]), math.hypot(*R[:, q]) / math.sqrt(n)
+    return dtrsm(1.0, R[:q, :q], R[:q, q:])[:, 0], math.hypot(*R[:, q]) / math.sqrt(n)
 
 
 def _require_stable(loss: Floats, progress: Any, y: Floats, unit: float, cold: bool) -> None:

@@ -1,11 +1,14 @@
 """Approximate inference on β, from the network linearised at its fitted weights."""
 
+import functools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.lapack import dpstrf, dtrtri
+from scipy.linalg.blas import dtrmm
+from scipy.linalg.lapack import dpotrf, dpstrf, dtrtri
 
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.coefficients import CoefficientTests
@@ -18,6 +21,7 @@ from mcstudy.stats.panel.top_layer import NEGLIGIBLE
 COVARIANCES = ("classical", "robust", "cluster")
 MAX_JACOBIAN_COLUMNS, MAX_JACOBIAN_VALUES = 5_000, 250_000_000
 _SLACK = 1e-9  # keeps 1 − leverage above zero
+_WELL_POSED = 1e10  # a trace of A⁻¹ under this shows that no eigenvalue is near NEGLIGIBLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +57,19 @@ class PanelSummary(CoefficientTests):
 
 def _slopes(network: Network, weights: Floats, tiles: Floats, n: int) -> Floats:
     """∂f/∂(each hidden node before its activation), as an (n, nodes) matrix."""
-    deltas, weights = np.zeros_like(tiles), weights.copy()
-    deltas[:, -1] = 1.0
+    deltas, weights, ones = np.zeros_like(tiles), weights.copy(), np.ones(tiles.shape[2])
     for t, own in enumerate(deltas):
-        backward(network.layers, network.activation, weights, tiles, t, own, np.zeros(len(weights)))
+        backward(network, weights, tiles[t : t + 1], ones, 1.0, own, np.empty(len(weights)))
     return by_row(deltas, n)
 
 
 def _hidden_layers(
     network: Network, values: Floats, slopes: Floats
 ) -> Iterator[tuple[slice, Floats, Floats]]:
-    """Each layer's weights, its inputs with a column of ones, and its nodes' slopes."""
+    """Each layer's weights, then by node its inputs with a row of ones, and its own nodes' slopes."""
     for source, inputs, target, outputs, first, _ in network.layers[:-1].tolist():
-        reads = np.column_stack([values[:, source : source + inputs], np.ones(len(values))])
-        yield slice(first, first + (inputs + 1) * outputs), reads, slopes[:, target : target + outputs]
+        reads = np.vstack([values[source : source + inputs], np.ones(values.shape[1])])
+        yield slice(first, first + (inputs + 1) * outputs), reads, slopes[target : target + outputs]
 
 
 def linearise(layout: Layout, weights: Floats, tiles: Floats, n: int, full: bool) -> tuple[Floats, float]:
@@ -82,49 +85,69 @@ def linearise(layout: Layout, weights: Floats, tiles: Floats, n: int, full: bool
             f"a Jacobian of {n:,} rows × {columns:,} weights is past the limits of {MAX_JACOBIAN_COLUMNS:,} "
             f"weights and {MAX_JACOBIAN_VALUES:,} values" + ("; use jacobian='top'" if full else "")
         )
-    values = by_row(tiles, n)
-    layers = _hidden_layers(network, values, _slopes(network, weights, tiles, n))
-    features = values[:, top["source"] : top["target"]]
+    values = by_row(tiles, n).T
+    layers = _hidden_layers(network, values, _slopes(network, weights, tiles, n).T)
+    features = values[top["source"] : top["target"]]
     if full:
-        transposed = np.zeros((layout.size, n))
-        transposed[layout.top :] = features.T
+        transposed, written = np.empty((layout.size, n)), 0
+        transposed[layout.top :] = features
         for own, reads, slopes in layers:
-            transposed[own] += (reads.T[:, None] * slopes.T).reshape(-1, n)
+            products = transposed[own].reshape(len(reads), len(slopes), n)
+            if own.stop == written:  # a further window of a convolution
+                products += reads[:, None] * slopes
+            else:
+                np.multiply(reads[:, None], slopes, out=products)
+            written = own.stop
         return transposed.T, 0.0
     norms = np.zeros(layout.top)
     for own, reads, slopes in layers:
-        norms[own] += ((reads**2).T @ slopes**2).ravel()
+        norms[own] += (reads**2 @ slopes.T**2).ravel()
     live = np.flatnonzero(norms)
-    return features, float(np.sum(norms[live] / (norms[live] + n * network.penalties[live])))
+    return features.copy().T, float(np.sum(norms[live] / (norms[live] + n * network.penalties[live])))
 
 
-def _inverse_root(J: Floats, penalties: Floats, linear: slice) -> tuple[Floats, bool]:
-    """R, where RR′ is a generalised inverse of A = J′J + nλD, which dead or twin nodes make singular, and
-    whether the `linear` weights are estimable all the same."""
-    A = J.T @ J + np.diag(len(J) * penalties)
-    scale = 1 / np.sqrt(np.maximum(np.diagonal(A), len(J)))
-    A *= np.outer(scale, scale)
+def _inverse_root(A: Floats, linear: slice) -> tuple[NDArray[np.int32] | slice, Floats, bool]:
+    """The independent columns of A, as dead or twin nodes make it singular; the triangle R, where RR′ is
+    the inverse of A in those; and whether the `linear` weights are estimable all the same."""
+    factor, failed = dpotrf(A.T)
+    if not failed:  # pivoting would cost a copy of the Jacobian
+        R = dtrtri(factor, overwrite_c=True)[0]
+        if np.vdot(R.T, R.T) < _WELL_POSED:
+            return slice(None), R, True
     factor, pivots, rank, _ = dpstrf(A, tol=NEGLIGIBLE)
-    R = np.zeros((len(A), rank))
-    if rank:
-        R[pivots[:rank] - 1] = np.triu(dtrtri(factor[:rank, :rank])[0])
-    return scale[:, None] * R, np.allclose(
-        A @ (R @ R[linear].T), np.eye(len(A))[:, linear], rtol=0, atol=1e-3
-    )
+    kept, picks = pivots[:rank] - 1, np.eye(len(A))[linear]
+    R = np.triu(dtrtri(factor[:rank, :rank])[0]) if rank else np.empty((0, 0))
+    return kept, R, np.allclose(picks[:, kept] @ R @ R.T @ A[kept], picks, rtol=0, atol=1e-3)
+
+
+def _whiten(J: Floats, penalties: Floats, linear: slice) -> tuple[Floats, Floats, bool]:
+    """JR and the `linear` rows of R, where RR′ is a generalised inverse of A = J′J + nλD; and whether those
+    weights are estimable. J is overwritten."""
+    A = J.T @ J
+    A.flat[:: len(A) + 1] += len(J) * penalties
+    scale = 1 / np.sqrt(np.maximum(A.diagonal(), len(J)))
+    A *= scale
+    A *= scale[:, None]
+    kept, R, identified = _inverse_root(A, linear)
+    R *= scale[kept, None]
+    picks = np.eye(linear.stop - linear.start, len(A), linear.start)
+    return dtrmm(1.0, R, J.T[kept].T, side=1, overwrite_b=True), picks[:, kept] @ R, identified
 
 
 def _left_out_scores(U: Floats, residuals: Floats, units: NDArray[np.int64]) -> Floats:
     """Uᵤ′(I − UᵤUᵤ′)⁻¹rᵤ = (I − Uᵤ′Uᵤ)⁻¹Uᵤ′rᵤ for each unit u, by whichever system is smaller."""
-    order, counts = np.argsort(units, kind="stable"), np.bincount(units)
-    starts, scores = np.cumsum(counts) - counts, []
-    for size in np.unique(counts):
-        rows = order[starts[counts == size, None] + np.arange(size)]
-        own, r = U[rows], residuals[rows][..., None]
-        identity = (1 + _SLACK) * np.eye(min(size, U.shape[1]))
-        if size <= U.shape[1]:
-            scores.append(own.mT @ np.linalg.solve(identity - own @ own.mT, r))
-        else:
-            scores.append(np.linalg.solve(identity - own.mT @ own, own.mT @ r))
+    counts, scores, start, rank = np.bincount(units), [], 0, U.shape[1]
+    places = counts[units] * len(counts) + units  # by size, so that units of one size are one batch
+    if (places[1:] < places[:-1]).any():
+        order = places.argsort(kind="stable")
+        U, residuals = U.T.take(order, axis=1).T, residuals[order]
+    for size, many in sorted(Counter(counts.tolist()).items()):
+        rows, start = slice(start, start + many * size), start + many * size
+        own, r = U[rows].reshape(many, size, rank), residuals[rows].reshape(many, size, 1)
+        system = own @ own.mT if size <= rank else own.mT @ own
+        np.subtract((1 + _SLACK) * np.eye(min(size, rank)), system, out=system)
+        solve = functools.partial(np.linalg.solve, system)
+        scores.append(own.mT @ solve(r) if size <= rank else solve(own.mT @ r))
     return np.concatenate(scores)[..., 0]
 
 
@@ -134,15 +157,13 @@ def linear_covariance(
     """The covariance of the standardised β, the effective number of weights, and the t distribution's df.
 
     A fitted network chose its own features, so its residuals are smaller than a linear model's with the
-    same J. Leaving out a row or a unit at a time, or `inflation`, makes up for that.
+    same J. Leaving out a row or a unit at a time, or `inflation`, makes up for that. J is overwritten.
     """
     counts, first = np.bincount(units), layout.size - J.shape[1]
-    J, groups, room = within(J, units), len(counts), len(units) - len(counts)
+    J, groups, room = within(J.T, units).T, len(counts), len(units) - len(counts)
     linear = slice(layout.linear.start - first, layout.linear.stop - first)
-    R, identified = _inverse_root(J, layout.network.penalties[first:], linear)
-    U, R = J @ R, R[linear]
-    leverage = np.einsum("ij,ij->i", U, U)
-    edf = leverage.sum() + left_out
+    U, R, identified = _whiten(J, layout.network.penalties[first:], linear)
+    edf = np.vdot(U.T, U.T) + left_out
     df = room - edf
     if df < 1 - 1e-6:
         message = (
@@ -158,6 +179,7 @@ def linear_covariance(
     if cov == "robust":
         # The share of a variance that demeaning leaves
         kept = np.where(counts > 1, 1 - 1 / counts, 1.0)[units]
+        leverage = np.einsum("ij,ij->i", U, U)
         shifts = U @ R.T * (residuals / np.sqrt(kept) / (1 + _SLACK - leverage / kept))[:, None]
     elif groups < 2:
         raise DataSetError("cov='cluster' needs two or more units; use cov='robust'", NOT_IDENTIFIED)

@@ -16,13 +16,15 @@ Run = tuple[int, int]  # the first of some nodes, and their count
 
 _ROWS_AT_A_TIME = 992
 _MOST_FETCHED = 2**15  # values
-_MANY_NODES, _STRETCH = 32, 4 * STRIP  # a wide layer's sources stay in the cache for so many rows
+_CACHED_STRIPS = 128  # of all sources together, in half of the first-level cache
 
 
 @leaf_inline
-def _next_tile(tiles: Floats, t: int) -> int:
+def _next_tile(tiles: Floats, t: int, following: int) -> int:
     """The tile to fetch during tile t. A large one would push t itself out of the cache."""
-    return t + (t + 1 < len(tiles) and tiles.shape[1] * tiles.shape[2] <= _MOST_FETCHED)
+    return (
+        following if 0 <= following < len(tiles) and tiles.shape[1] * tiles.shape[2] <= _MOST_FETCHED else t
+    )
 
 
 @leaf_inline
@@ -49,7 +51,7 @@ def _combine(
     """
     (source, count), target, last, (along, across) = sources, targets[0], targets[1] - 1, steps
     width = tile.shape[1]
-    ahead, stretch = source * width, width if count < _MANY_NODES else _STRETCH
+    ahead, stretch = source * width, STRIP * max(_CACHED_STRIPS // count, 4)
     for start in range(0, width, stretch):
         for j0 in range(0, last + 1, 4):
             j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
@@ -111,7 +113,7 @@ def add_products(
 def forward(layers: NDArray[Any], activation: int, weights: Floats, tiles: Floats) -> None:
     """Evaluate `layers`, the last of which is the linear top layer."""
     for t in range(len(tiles)):
-        tile, upcoming = tiles[t], tiles[_next_tile(tiles, t)]
+        tile, upcoming = tiles[t], tiles[_next_tile(tiles, t, t + 1)]
         for depth in range(len(layers)):
             at = layers[depth]
             own = weights[at.weights :]  # the top layer's are the last, which leaves it no biases
@@ -124,49 +126,35 @@ def forward(layers: NDArray[Any], activation: int, weights: Floats, tiles: Float
 
 @leaf_reduction
 def backward(
-    layers: NDArray[Any],
-    activation: int,
-    weights: Floats,
-    tiles: Floats,
-    t: int,
-    deltas: Floats,
-    gradient: Floats,
-) -> None:
-    """From a loss's derivatives in the last row of `deltas`, fill in those for each hidden node of tile t
-    before its activation, and add those for the weights to `gradient`."""
-    tile, upcoming = tiles[t], tiles[_next_tile(tiles, t)]
-    for depth in range(len(layers) - 1, -1, -1):
-        at = layers[depth]
-        if depth < len(layers) - 1:
-            for j in range(at.outputs):
-                node, bias = np.uint64(at.target + j), 0.0
-                for i in range(tile.shape[1]):
-                    deltas[node, i] *= slope(tile[node, i], activation)
-                    bias += deltas[node, i]
-                gradient[at.weights + at.inputs * at.outputs + j] += bias
-        above, below = (at.target, at.outputs), (at.source + at.data, at.inputs - at.data)
-        add_products(tile, upcoming, (at.source, at.inputs), deltas, above, gradient[at.weights :])
-        own = weights[at.weights + at.data * at.outputs :]
-        _combine(deltas, deltas, above, below, own, (np.int64(1), at.outputs), own[:0])
-
-
-@leaf
-def mse_gradient(
     network: Network,
     weights: Floats,
     tiles: Floats,
     residuals: Floats,
-    rows: int,
+    scale: float,
     deltas: Floats,
     gradient: Floats,
 ) -> None:
-    """The gradient of the mean squared residual, after `forward`."""
+    """The gradient of scale · Σ residual · f, after `forward`: with scale −2/n, that of the mean squared
+    residual. `deltas` ends with the first tile's derivatives in each hidden node, before its activation."""
+    layers, width = network.layers, tiles.shape[2]
     for k in range(len(gradient)):
         gradient[k] = 0.0
-    for t in range(len(tiles)):
-        for i in range(tiles.shape[2]):
-            deltas[-1, i] = residuals[np.uint64(t * tiles.shape[2] + i)] * (-2.0 / rows)
-        backward(network.layers, network.activation, weights, tiles, t, deltas, gradient)
+    for t in range(len(tiles) - 1, -1, -1):  # the last tiles of `forward` are still in the cache
+        tile, upcoming = tiles[t], tiles[_next_tile(tiles, t, t - 1)]
+        for i in range(width):
+            deltas[-1, i] = scale * residuals[np.uint64(t * width + i)]
+        for depth in range(len(layers) - 1, -1, -1):
+            at = layers[depth]
+            for j in range(at.outputs if depth < len(layers) - 1 else 0):
+                node, bias = np.uint64(at.target + j), 0.0
+                for i in range(width):
+                    deltas[node, i] *= slope(tile[node, i], network.activation)
+                    bias += deltas[node, i]
+                gradient[at.weights + at.inputs * at.outputs + j] += bias
+            above, below = (at.target, at.outputs), (at.source + at.data, at.inputs - at.data)
+            add_products(tile, upcoming, (at.source, at.inputs), deltas, above, gradient[at.weights :])
+            own = weights[at.weights + at.data * at.outputs :]
+            _combine(deltas, deltas, above, below, own, (np.int64(1), at.outputs), own[:0])
 
 
 def evaluate(network: Network, weights: Floats, inputs: Floats, scaling: Floats) -> Floats:
@@ -181,7 +169,7 @@ def loss_gradient(network: Network, weights: Floats, tiles: Floats, residuals: F
     """Of the penalised loss, from `evaluate`'s tiles."""
     padded, gradient = np.zeros(tiles[:, -1].size), np.empty(len(weights))
     padded[: len(residuals)] = residuals
-    mse_gradient(network, weights.copy(), tiles, padded, len(residuals), np.zeros_like(tiles[0]), gradient)
+    backward(network, weights.copy(), tiles, padded, -2 / len(residuals), np.zeros_like(tiles[0]), gradient)
     return gradient + 2 * network.penalties * weights
 
 
@@ -189,15 +177,15 @@ def outputs(
     network: Network, weights: Floats, matrices: list[Floats], scaling: Floats
 ) -> tuple[Floats, bool]:
     """f at the inputs [X..., P], a few tiles at a time, and whether they are all finite."""
-    n, weights, scaling, bad = len(matrices[0]), weights.copy(), scaling.copy(), 0
+    n, weights, scaling, finite = len(matrices[0]), weights.copy(), scaling.copy(), True
     tiles = new_tiles(network, min(n, _ROWS_AT_A_TIME))
     room = len(tiles) * tiles.shape[2]
     f = np.empty((-(-n // room), len(tiles), tiles.shape[2]))
     for part, start in enumerate(range(0, n, room)):
         column = 0
         for matrix in matrices:
-            bad += fill_tiles(tiles, network.column_nodes, matrix[start : start + room], scaling, column)
+            finite &= fill_tiles(tiles, network.column_nodes, matrix[start : start + room], scaling, column)
             column += matrix.shape[1]
         forward(network.layers, network.activation, weights, tiles)
         f[part] = tiles[:, -1]
-    return f.reshape(-1)[:n], not bad
+    return f.reshape(-1)[:n], finite

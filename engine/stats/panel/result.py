@@ -200,7 +200,7 @@ class PanelNet:
                 layout, J, left_out, residuals, codes, cov
             )
             vcov[index], groups[index] = standardised / np.outer(scales, scales), len(labels)
-            spread = np.sum(within(self.y[index][:, None], codes) ** 2)
+            spread = np.sum(within(self.y[index][None].copy(), codes) ** 2)
             within_r2[index] = 1 - residuals @ residuals / spread if spread else np.nan
 
         _each(tuple(leading), fill)

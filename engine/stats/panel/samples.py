@@ -125,30 +125,28 @@ class Schema:
                     f"the network was fitted {'with' if had else 'without'} {name}, so new rows must be too"
                 )
         tables = self._tables(self.stacks, X, parametric)
-        matrices = {name: self._aligned(name, each) for name, each in tables.items()}
-        n = next(iter(matrices.values())).shape[-2]
-        given = (*tables.items(), ("y", y), ("units", units))
-        if indexed := [(name, each) for name, each in given if isinstance(each, _PANDAS)]:
-            check_alignment(indexed[0][1], **dict(indexed[1:]))
+        matrices = [self._aligned(name, each) for name, each in tables.items()]
+        given, n = {**tables, "y": y, "units": units}, matrices[0].shape[-2]
+        if indexed := [name for name, each in given.items() if isinstance(each, _PANDAS)]:
+            check_alignment(given[indexed[0]], **{name: given[name] for name in indexed[1:]})
         y = np.zeros(n) if y is None else as_floats("y", y).copy()
         units = np.zeros(n, np.int8) if units is None else units
         units = np.array(units, object if isinstance(units, list) else None)
-        leading = {}
-        for name, array in (*matrices.items(), ("y", y), ("units", units)):
-            shape = array.shape[:-1] if name in matrices else array.shape
-            if shape[-1:] != (n,):
-                raise ValueError(f"X has {n} rows, but {name} has {shape[-1] if shape else 'none'}")
-            leading[name] = shape[:-1]
-        return common_leading(**leading), list(matrices.values()), y, units
+        shapes, leading = [each.shape[:-1] for each in matrices] + [y.shape, units.shape], {}
+        for name, shape in zip(given, shapes, strict=True):
+            if shape != (n,):
+                if shape[-1:] != (n,):
+                    raise ValueError(f"X has {n} rows, but {name} has {shape[-1] if shape else 'none'}")
+                leading[name] = shape[:-1]
+        return common_leading(**leading), matrices, y, units
 
     def join(self, X: Any, y: Any, units: Any, parametric: Any) -> Sample:
         """A copy of the rows."""
         leading, matrices, y, units = self.read(X, y, units, parametric)
-        shared = np.broadcast_shapes(*(each.shape[:-1] for each in matrices))
-        inputs = np.concatenate(
-            [np.broadcast_to(each, (*shared, each.shape[-1])) for each in matrices], axis=-1
-        )
-        return Sample(inputs, y, units).spread(leading)
+        if leading:
+            shared = np.broadcast_shapes(*(each.shape[:-1] for each in matrices))
+            matrices = [np.broadcast_to(each, (*shared, each.shape[-1])) for each in matrices]
+        return Sample(as_floats("X", np.concatenate(matrices, axis=-1)), y, units).spread(leading)
 
     def require_finite(self, sample: Sample, prefix: str = "") -> None:
         """For one data set."""

@@ -13,8 +13,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel, leaf, leaf_reduction
-from mcstudy.numeric.lanes import LANES, aligned_zeros
+from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
+from mcstudy.numeric.lanes import LANES, aligned_zeros, load_first, splat, store, total, transpose
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.layout import Network
 
@@ -35,9 +35,10 @@ class Panel(NamedTuple):
 def new_tiles(network: Network, rows: int) -> Floats:
     strips = -(-max(rows, 1) // STRIP)
     count = -(-strips // _MOST_STRIPS)
-    # An odd number of strips spreads the nodes over the cache's sets.
-    width = (-(-strips // count) | (count > 1)) * STRIP
-    return aligned_zeros((-(-max(rows, 1) // width), int(network.layers[-1]["target"]) + 1, width))
+    each = -(-strips // count)
+    # With a multiple of four strips, the nodes would crowd into a few of the cache's sets.
+    width = (each + (count > 1 and each % 4 == 0)) * STRIP
+    return aligned_zeros((-(-max(rows, 1) // width), int(network.layers["target"][-1]) + 1, width))
 
 
 @intrinsic
@@ -67,41 +68,66 @@ def new_panel(
 
 
 @leaf
-def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats, first: Any) -> int:
-    """`inputs` holds the columns from `first` on. Returns how many of its values are not finite."""
-    width, columns, bad = tiles.shape[2], inputs.shape[1], 0
+def fill_tiles(tiles: Floats, nodes: NDArray[np.int64], inputs: Floats, scaling: Floats, first: Any) -> bool:
+    """`inputs` holds the columns from `first` on. Returns whether its values are all finite.
+
+    Eight rows by eight columns turn at a time. A last, partial eight repeats its final row.
+    """
+    (n, columns), width, zeros = inputs.shape, tiles.shape[2], splat(0.0)
     for t in range(len(tiles)):
-        rows = inputs[t * width : (t + 1) * width]
-        for k in range(rows.size):
-            bad += not abs(rows.flat[k]) < np.inf
-        for j in range(columns):
-            out, centre, factor = tiles[t, nodes[first + j]], scaling[0, first + j], 1 / scaling[1, first + j]
-            for i in range(len(rows)):
-                out[i] = (rows[i, j] - centre) * factor
-    return bad
+        for j in range(0, columns, LANES):
+            count = min(columns - j, LANES)
+            centres = load_first(scaling[0], first + j, count)
+            factors = 1.0 / load_first(scaling[1], first + j, count)
+            for i in range(0, min(width, n - t * width), LANES):
+                block = _standardised(inputs, t * width + i, j, centres, factors)
+                for k in range(LANES):
+                    if k < count:
+                        store(tiles, (t, nodes[first + j + k], i), block[k])
+                        zeros += 0.0 * block[k]
+    return total(zeros) == 0
 
 
-@kernel
+@leaf_inline
+def _standardised(inputs: Floats, i: int, j: int, centres: Any, factors: Any) -> Any:
+    """The eight columns from j on, in the eight rows from i on."""
+
+    def row(k: int) -> Any:
+        values = load_first(inputs[np.uint64(min(i + k, len(inputs) - 1))], j, inputs.shape[1] - j)
+        return (values - centres) * factors
+
+    return transpose((row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)))
+
+
+@register_jitable
 def column_scaling(inputs: Floats) -> Floats:
     """Means and standard deviations, in two rows. A constant column gets scale 1 and becomes exactly 0.
 
     A column whose squares underflow gets scale NaN.
     """
+    scaling = np.empty((2, inputs.shape[1]))
+    _fill_scaling(inputs, scaling)
+    return scaling
+
+
+@leaf
+def _fill_scaling(inputs: Floats, scaling: Floats) -> None:
     n, columns = inputs.shape
-    scaling, moves = np.zeros((2, columns)), np.zeros(columns)
+    for j in range(columns):
+        scaling[0, j] = scaling[1, j] = 0.0
     for i in range(n):
         for j in range(columns):
             scaling[0, j] += inputs[i, j] - inputs[0, j]
-            moves[j] += abs(inputs[i, j] - inputs[0, j])
     for j in range(columns):
         scaling[0, j] = inputs[0, j] + scaling[0, j] / n
     for i in range(n):
         for j in range(columns):
             scaling[1, j] += (inputs[i, j] - scaling[0, j]) ** 2
     for j in range(columns):
-        spread = np.sqrt(scaling[1, j] / (n - 1))
-        scaling[1, j] = 1.0 if moves[j] == 0 else spread if spread > 1e-150 else np.nan
-    return scaling
+        spread, equal = np.sqrt(scaling[1, j] / (n - 1)), 1
+        while equal < n and inputs[equal, j] == inputs[0, j]:
+            equal += 1
+        scaling[1, j] = 1.0 if equal == n else spread if spread > 1e-150 else np.nan
 
 
 @leaf
@@ -119,10 +145,9 @@ def unit_means(values: Floats, units: NDArray[np.int64], counts: Floats, means: 
         means[unit] /= counts[unit]
 
 
-@kernel
-def demean(columns: Floats, units: NDArray[np.int64], counts: Floats) -> None:
-    """Subtract the units' means from each row of `columns`."""
-    means = np.empty(len(counts))
+@leaf
+def demean(columns: Floats, units: NDArray[np.int64], counts: Floats, means: Floats) -> None:
+    """Subtract the units' means from each row of `columns`. `means` is room for them."""
     for j in range(len(columns)):
         unit_means(columns[j], units, counts, means)
         for i in range(len(units)):
@@ -156,8 +181,8 @@ def by_row(tiles: Floats, n: int) -> Floats:
     return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], len(tiles) * tiles.shape[2])[:, :n].T
 
 
-def within(matrix: Floats, units: NDArray[np.int64]) -> Floats:
-    """Each column less its units' means."""
-    columns = np.array(matrix.T, order="C")
-    demean(columns, units, np.bincount(units).astype(np.float64))
-    return columns.T
+def within(columns: Floats, units: NDArray[np.int64]) -> Floats:
+    """`demean`, in place."""
+    counts = np.bincount(units).astype(np.float64)
+    demean(columns, units, counts, np.empty_like(counts))
+    return columns

@@ -36,7 +36,7 @@ def solve_top_layer(network: Network, panel: Panel, counts: Floats, weights: Flo
             for i in range(min(width, n - t * width)):
                 at = np.uint64(t * width + i)
                 within[j, at] = tiles[t, top.source + j, i] if j < k else panel.y[at]
-    demean(within, units, counts)
+    demean(within, units, counts, np.empty(len(counts)))
     everything = (plain_int(0), k + 1)
     add_products(within, within, everything, within, everything, products)
 

@@ -15,7 +15,7 @@ from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.batches import Batches, batch_gradient, draw_masks
 from mcstudy.stats.panel.layout import Network
 from mcstudy.stats.panel.options import Training
-from mcstudy.stats.panel.propagation import forward, mse_gradient
+from mcstudy.stats.panel.propagation import backward, forward
 from mcstudy.stats.panel.tiles import Panel, new_tiles, score
 from mcstudy.stats.panel.top_layer import TopSolver, solve_top_layer
 
@@ -136,8 +136,14 @@ def train(
     while progress.status == RUNNING and progress.evaluations <= until:
         epoch = progress.evaluations
         if epoch > 0 and batches is None:
-            mse_gradient(
-                network, weights, panel.tiles, panel.residuals, len(panel.y), state.deltas, state.gradient
+            backward(
+                network,
+                weights,
+                panel.tiles,
+                panel.residuals,
+                -2 / len(panel.y),
+                state.deltas,
+                state.gradient,
             )
             _step(state, network.penalties, rules.rmsprop)
         if epoch > 0 and batches is not None:

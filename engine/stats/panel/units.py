@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mcstudy.numeric.jit import kernel
+from mcstudy.numeric.jit import leaf
 from mcstudy.stats.panel.samples import UNSEEN_UNIT, DataSetError
 
 
 def unit_codes(units: NDArray[Any], skip: int = 0) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """Codes in order of appearance, less the first `skip`, and the labels they stand for."""
+    if units.dtype.kind == "i" and len(units):  # pandas would take as long as ten small epochs
+        codes, room = units.astype(np.int64), np.empty((2, len(units)), np.int64)
+        if count := _number(codes, room):
+            return codes[skip:], room[0, :count].astype(units.dtype)
     codes, labels = pd.factorize(units)
     codes = codes[skip:]
     if len(codes) and codes[codes.argmin()] < 0:
@@ -22,10 +26,6 @@ def unit_codes(units: NDArray[Any], skip: int = 0) -> tuple[NDArray[np.int64], N
 def known_codes(units: NDArray[Any], labels: NDArray[Any], way_out: str | None) -> NDArray[np.int64]:
     """Positions in `labels`. Any other unit raises, if there is a `way_out` to suggest; otherwise such units
     are numbered on from there."""
-    if labels.dtype.kind == units.dtype.kind == "i":
-        codes = units.astype(np.int64)
-        if _look_up(codes, labels.astype(np.int64)):
-            return codes
     both = np.concatenate([labels, units], dtype=None if labels.dtype.kind == units.dtype.kind else object)
     codes, names = unit_codes(both, len(labels))
     if way_out and len(names) > len(labels):
@@ -36,19 +36,20 @@ def known_codes(units: NDArray[Any], labels: NDArray[Any], way_out: str | None) 
     return codes
 
 
-@kernel
-def _look_up(units: NDArray[np.int64], labels: NDArray[np.int64]) -> bool:
-    """Turn units into their positions in `labels`. False if one is not there, or a table would be sparse."""
-    low = high = labels[0]
-    for label in labels:
-        low, high = min(low, label), max(high, label)
-    if np.uint64(high - low) > np.uint64(4 * (len(units) + len(labels))):
-        return False
-    positions = np.zeros(high - low + 1, np.int64)  # from 1
-    for j in range(len(labels)):
-        positions[labels[j] - low] = j + 1
+@leaf
+def _number(units: NDArray[np.int64], room: NDArray[np.int64]) -> int:
+    """Turn units into codes, list their labels in `room[0]`, and count those. 0 if they range too widely."""
+    labels, codes, low, high, count = room[0], room[1], units[0], units[0], 0
     for i in range(len(units)):
-        if not (low <= units[i] <= high and positions[units[i] - low]):
-            return False
-        units[i] = positions[units[i] - low] - 1
-    return True
+        low, high = min(low, units[i]), max(high, units[i])
+    if np.uint64(high - low) >= np.uint64(len(codes)):
+        return 0
+    for j in range(high - low + 1):
+        codes[j] = -1
+    for i in range(len(units)):
+        place = np.uint64(units[i] - low)
+        if codes[place] < 0:
+            codes[place], labels[count] = count, units[i]
+            count += 1
+        units[i] = codes[place]
+    return count

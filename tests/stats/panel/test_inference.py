@@ -49,6 +49,18 @@ def test_covariances_equal_their_formulas(hidden):
     assert fit.summary(jacobian="top").edf >= leverage.sum()
 
 
+def test_twin_nodes_count_as_one():
+    """Without a penalty they make A singular."""
+    options = {"parametric": P, "activation": "tanh", "training": Training(max_epochs=0)}
+    one = panel_net(X, y, units, hidden=1, rng=0, **options)
+    *hidden, first, second, top = one.weights
+    start = [*np.repeat(hidden, 2), first, second, top / 2, top / 2]
+    twins = panel_net(X, y, units, hidden=2, start=start, **options)
+    for cov in ("classical", "robust", "cluster"):
+        assert_allclose(twins.summary(cov).vcov, one.summary(cov).vcov, rtol=1e-7)
+    assert twins.summary().edf == pytest.approx(len(one.weights))
+
+
 def test_intervals_cover_in_an_overfitted_network():
     """About 100 effective weights on 680 rows, where uncorrected sandwiches cover about 90%."""
     rng, count = np.random.default_rng(5), 400
