@@ -84,14 +84,8 @@ def t_test(
 @leaf_inline
 def one_sample_t(a: Moments, mu: float) -> tuple[float, float, float, float, int]:
     """The estimate, its standard error, t, df and the status."""
-    se = math.sqrt(a.squares / (a.n - 1) / a.n)
-    return (
-        a.level + a.shift,
-        se,
-        (a.level - mu + a.shift) / se,
-        a.n - 1,
-        status_of(a.squares, a.n > 1, se > 0),
-    )
+    se, status = a.norm / math.sqrt((a.n - 1) * a.n), status_of(a.norm, a.n > 1, a.norm > 0)
+    return a.level + a.shift, se, (a.level - mu + a.shift) / se, a.n - 1, status
 
 
 @leaf_inline
@@ -99,15 +93,17 @@ def two_sample_t(
     a: Moments, b: Moments, equal_var: bool, mu: float
 ) -> tuple[float, float, float, float, int]:
     """As `one_sample_t`, for the first mean less the second."""
+    unit = a.norm + b.norm  # in which no square underflows or overflows
+    first, second = (a.norm / unit) ** 2, (b.norm / unit) ** 2
     if equal_var:
         df = a.n + b.n - 2
-        variance, enough = (a.squares + b.squares) / df * (1 / a.n + 1 / b.n), min(a.n, b.n, df) > 0
+        variance, enough = (first + second) / df * (1 / a.n + 1 / b.n), min(a.n, b.n, df) > 0
     else:
-        first, second = a.squares / (a.n - 1) / a.n, b.squares / (b.n - 1) / b.n
+        first, second = first / ((a.n - 1) * a.n), second / ((b.n - 1) * b.n)
         variance, enough = first + second, min(a.n, b.n) > 1
-        df = 1 / ((first / variance) ** 2 / (a.n - 1) + (second / variance) ** 2 / (b.n - 1))
-    estimate, se = (a.level - b.level) + (a.shift - b.shift), math.sqrt(variance)
-    return estimate, se, (estimate - mu) / se, df, status_of(a.squares + b.squares, enough, se > 0)
+        df = variance**2 / (first**2 / (a.n - 1) + second**2 / (b.n - 1))
+    estimate, se = (a.level - b.level) + (a.shift - b.shift), unit * math.sqrt(variance) if unit else 0.0
+    return estimate, se, (estimate - mu) / se, df, status_of(unit, enough, unit > 0)
 
 
 @leaf

@@ -21,6 +21,8 @@ from mcstudy.stats.testing.status import BAD_VALUES, CONSTANT, OK, TOO_FEW
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 _ROUNDING = 4e-16  # a smaller coefficient of variation counts as none
+# Beyond these, a sum of squares is taken again in other units, since its terms may underflow or overflow.
+_SMALL, _LARGE, _RESCALING = 1e-200, 1e200, 2.0**600
 _EVERYONE = as_floats("group", np.empty((1, 0)))
 
 
@@ -30,7 +32,7 @@ class Moments(NamedTuple):
     n: float
     level: float
     shift: float
-    squares: float  # about the mean; not finite if a value is bad
+    norm: float  # the root of the sum of squares about the mean; not finite if a value is bad
 
 
 @leaf_reduction
@@ -38,11 +40,7 @@ def moments(x: Floats) -> Moments:
     total = 0.0
     for i in range(len(x)):
         total += x[i]
-    level, total, squares = total / len(x), 0.0, 0.0
-    for i in range(len(x)):
-        total += x[i] - level
-        squares += (x[i] - level) ** 2
-    return _about_the_mean(len(x), level, total, squares)
+    return _about_the_mean(x, x[:0], 1.0, float(len(x)), total / len(x))
 
 
 @leaf_reduction
@@ -53,25 +51,37 @@ def group_moments(x: Floats, group: Floats, member: float) -> Moments:
         n += group[i] == member
         total += x[i] if group[i] == member else 0.0
         strays += (group[i] != 0.0) & (group[i] != 1.0)
-    level, total, squares = total / n, 0.0, math.nan if strays else 0.0
-    for i in range(len(x)):
-        deviation = x[i] - level if group[i] == member else 0.0
-        total += deviation
-        squares += deviation * deviation
-    return _about_the_mean(n, level, total, squares)
+    found = _about_the_mean(x, group, member, n, total / n)
+    return Moments(n, found.level, found.shift, math.nan) if strays else found
 
 
-@leaf_inline
-def _about_the_mean(n: float, level: float, total: float, squares: float) -> Moments:
+@leaf_reduction
+def _about_the_mean(x: Floats, group: Floats, member: float, n: float, level: float) -> Moments:
+    """From a rough mean, `level`. An empty `group` takes all of x."""
+    scale = 1.0
+    while True:
+        total = squares = 0.0
+        for i in range(len(x)):
+            deviation = _deviation(x[i], level, scale) if not len(group) or group[i] == member else 0.0
+            total += deviation
+            squares += deviation * deviation
+        if scale != 1.0 or _SMALL < squares < _LARGE:
+            break
+        scale = _RESCALING if squares < 1.0 else 1 / _RESCALING
     shift = total / max(n, 1.0)
-    squares -= shift * total
-    rounding = n * (_ROUNDING * level) ** 2
-    return Moments(float(n), level, shift, 0.0 if squares < rounding < math.inf else squares)
+    norm = math.sqrt(abs(squares - shift * total)) / scale
+    return Moments(n, level, shift / scale, 0.0 if norm < math.sqrt(n) * _ROUNDING * abs(level) else norm)
 
 
 @leaf_inline
-def status_of(squares: float, enough: bool, varied: bool) -> int:
-    if not math.isfinite(squares):
+def _deviation(value: float, level: float, scale: float) -> float:
+    """Apart from the sums, so that it is not reordered with them."""
+    return (value - level) * scale
+
+
+@leaf_inline
+def status_of(norm: float, enough: bool, varied: bool) -> int:
+    if not math.isfinite(norm):
         return BAD_VALUES
     return TOO_FEW if not enough else OK if varied else CONSTANT
 
@@ -127,7 +137,8 @@ def summarized(x: Any, y: Any, group: Any, paired: bool = False) -> tuple[tuple[
     with np.errstate(invalid="ignore", over="ignore"):
         table = _moment_table(as_floats("x - y", first - second))
         # Differences carry the rounding of x, which may be far larger than they are.
-        rounding = _ROUNDING**2 * np.vecdot(first, first)
+        _, level, _, norm = _moment_table(first).T
+        rounding = _ROUNDING * np.hypot(norm, level * math.sqrt(first.shape[1]))
     table[(table[:, 3] < rounding) & (rounding < math.inf), 3] = 0
     return leading, [table]
 
@@ -143,7 +154,7 @@ def refuse(status: int, tables: list[Floats], x: Any, y: Any, group: Any) -> NoR
     if status == TOO_FEW:
         sizes = " and ".join(f"{table[0, 0]:.0f}" for table in tables)
         raise ValueError(f"too few observations to estimate a variance: {sizes}")
-    raise ValueError("the data are constant" if status == CONSTANT else "the data are too large to square")
+    raise ValueError("the data are constant" if status == CONSTANT else "the data are too large to add up")
 
 
 def tail_area(level: float, alternative: str) -> float:

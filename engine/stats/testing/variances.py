@@ -81,8 +81,8 @@ def variance_test(
 @leaf_inline
 def variance_ratio(a: Moments, b: Moments) -> tuple[float, int]:
     """The ratio of the variances, and the status. Either sample may be constant, but not both."""
-    status = status_of(a.squares + b.squares, min(a.n, b.n) > 1, a.squares + b.squares > 0)
-    return a.squares / (a.n - 1) / (b.squares / (b.n - 1)), status
+    status = status_of(a.norm + b.norm, min(a.n, b.n) > 1, a.norm + b.norm > 0)
+    return (a.norm / b.norm) ** 2 * ((b.n - 1) / (a.n - 1)), status
 
 
 @leaf

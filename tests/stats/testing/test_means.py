@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numba import njit
+from numpy.testing import assert_allclose
 from reference import assert_matches, cases, table
 from scipy import stats
 
@@ -54,6 +55,22 @@ def test_a_large_offset_costs_no_digits():
     assert t_test(x + 1e9, mu=1e9).statistic == pytest.approx(t_test(x).statistic, rel=1e-11)
 
 
+@pytest.mark.parametrize("scale", [1e-300, 1e-160, 1e-100, 1e160, 1e300])
+def test_the_unit_of_measurement_does_not_matter(scale):
+    x, y = np.random.default_rng(0).normal(1, size=(2, 3, 9))
+    big, other, group = scale * x, scale * y, np.arange(9) < 4
+    for got, want in [
+        (t_test(big, mu=scale), stats.ttest_1samp(x, 1, axis=-1)),
+        (t_test(big, other), stats.ttest_ind(x, y, axis=-1, equal_var=False)),
+        (t_test(big, other, paired=True), stats.ttest_rel(x, y, axis=-1)),
+        (t_test(big, group=group, equal_var=True), stats.ttest_ind(x[:, :4], x[:, 4:], axis=-1)),
+    ]:
+        assert_allclose([got.statistic, got.df], [want.statistic, want.df], rtol=1e-12)
+        assert_allclose(np.diff(got.interval(), axis=0) / scale, np.diff(want.confidence_interval(), axis=0))
+    assert (t_test(np.full((2, 7), scale / 3)).status == status.CONSTANT).all()
+    assert (t_test(big + scale / 3, big, paired=True).status == status.CONSTANT).all()
+
+
 def test_a_bad_row_fails_alone():
     x, group = RNG.normal(size=(6, 10)), np.tile(np.arange(10.0) % 2, (6, 1))
     x[1, 3], x[2], group[3], group[4, 0], x[5, 0] = np.nan, 0.1, 1, 2, np.inf
@@ -84,7 +101,7 @@ def test_kernels_serve_compiled_code():
         (([1],), {}, "too few observations.*: 1"),
         (([], [1, 2]), {}, "too few observations.*: 0 and 2"),
         (([0.1] * 7,), {}, "constant"),
-        (([1e200, -1e200],), {}, "too large"),
+        (([1e308, 1.5e308],), {}, "too large"),
         (([1, 2], [1, 2, 3]), {"paired": True}, "x has 2 values, but y has 3"),
         (([1, 2],), {"paired": True}, "needs y"),
         (([1, 2, 3],), {"group": [0, 1, 2]}, r"group\[2\] is 2"),

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from reference import assert_matches, cases, table
 from scipy import stats
 
@@ -27,6 +28,14 @@ def test_a_block_far_into_both_tails():
         np.testing.assert_allclose(variance_test(x, y, alternative=alternative).p_value, wanted, rtol=1e-10)
     np.testing.assert_allclose(
         variance_test(x, y, alternative="less").interval(0.9), [0 * f, f / law.ppf(0.1)]
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-160, 1e160, 1e300])
+def test_the_unit_of_measurement_does_not_matter(scale):
+    x, y = np.random.default_rng(0).normal(size=(2, 9))
+    assert_allclose(
+        variance_test(scale * x, scale * y[:5]).statistic, x.var(ddof=1) / y[:5].var(ddof=1), 1e-13
     )
 
 
