@@ -16,8 +16,8 @@ _FLOAT64 = np.dtype(np.float64)
 
 def as_floats(name: str, value: Any) -> Floats:
     """A read-only, C-ordered float64 array, so that no kind of input needs a compile of its own."""
-    if type(value) is np.ndarray and value.dtype is _FLOAT64 and value.flags.c_contiguous:
-        array = value.view()
+    if type(value) is np.ndarray and value.dtype is _FLOAT64:
+        array = value.view() if value.flags.c_contiguous else value.copy()
     else:
         array = np.array(float(value)) if type(value) in (float, int) else _converted(name, value)
     # `write` as a keyword would take twice as long.
@@ -105,6 +105,8 @@ def row_index(block: Any, index: int) -> int:
 
 
 def one_of(name: str, value: T, options: Collection[T]) -> T:
+    if type(value) is str and value in options:
+        return value
     for option in options:
         if isinstance(value, type(option)) and value == option:
             return value

@@ -1,10 +1,7 @@
 """From a table's variables to a design matrix."""
 
-import itertools
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +15,7 @@ from mcstudy.stats.regression.variables import Expression, Factor, Variable, as_
 
 # Values of shape (..., columns, rows), and the columns' names.
 Columns = tuple[Any, Sequence[str]]
+_INTERCEPT: Columns = (1.0, ("Intercept",))
 
 
 def column_names(table: Any) -> list[Any]:
@@ -47,25 +45,41 @@ def read_variables(table: Any, names: Iterable[str]) -> dict[str, Variable]:
     return {name: as_variable(name, column_of(table, name)) for name in dict.fromkeys(names)}
 
 
-def incomplete_rows(variables: dict[str, Variable], allowed: bool) -> NDArray[np.bool_]:
-    """Which rows lack a value. In one data set that is an error unless `allowed`."""
-    gaps = {name: v.codes < 0 if isinstance(v, Factor) else v != v for name, v in variables.items()}
+def joint_shape(shapes: set[tuple[int, ...]]) -> tuple[int, ...]:
+    """`np.broadcast_shapes`, which is slow, and is needed only if one shape does not end another."""
+    longest = max(shapes, key=len, default=())
+    for shape in shapes:
+        if shape != longest[len(longest) - len(shape) :]:
+            return np.broadcast_shapes(*shapes)
+    return longest
+
+
+def table_shape(variables: dict[str, Variable]) -> tuple[int, ...]:
+    """Any leading axes, and the number of rows."""
+    shapes = {variable.shape for variable in variables.values()}
     try:
-        if len({gap.shape[-1] for gap in gaps.values()}) > 1:
+        if len({shape[-1] for shape in shapes}) > 1:
             raise ValueError
-        incomplete, *others = sorted(gaps.values(), key=attrgetter("size"))
-        for gap in others:
-            incomplete = incomplete | gap
+        return joint_shape(shapes)
     except ValueError:
-        found = ", ".join(f"{name} {gap.shape}" for name, gap in gaps.items())
+        found = ", ".join(f"{name} {variable.shape}" for name, variable in variables.items())
         raise ValueError(f"the columns' shapes do not match: {found}") from None
-    if np.count_nonzero(incomplete):
-        for name, gap in gaps.items():
-            if gap.any() and (not allowed if incomplete.ndim == 1 else isinstance(variables[name], Factor)):
+
+
+def incomplete_rows(
+    variables: dict[str, Variable], in_block: bool, allowed: bool
+) -> NDArray[np.bool_] | None:
+    """Which rows lack a value, or None if none does. In one data set that is an error unless `allowed`."""
+    incomplete = None
+    for name, variable in variables.items():
+        gap = variable.codes < 0 if isinstance(variable, Factor) else np.isnan(variable)
+        if np.count_nonzero(gap):
+            if isinstance(variable, Factor) if in_block else not allowed:
                 raise ValueError(
                     f"{name} is missing in {gap.sum()} of {len(gap)} rows, first at position {gap.argmax()}; "
                     "remove such rows, or fit one data set with missing='drop' where that is an option"
                 )
+            incomplete = gap if incomplete is None else incomplete | gap
     return incomplete
 
 
@@ -99,30 +113,40 @@ class Coding:
         variables = read_variables(table, self.model.predictors)
         if not variables:
             return self.encode({}, (_row_count(table),))
-        incomplete = incomplete_rows(variables, allowed=False)
-        shape = np.broadcast_shapes(incomplete.shape, *((*np.shape(o), 1) for o in self.origins.values()))
+        shape = table_shape(variables)
+        incomplete = incomplete_rows(variables, len(shape) > 1, allowed=False)
+        shape = np.broadcast_shapes(shape, *((*np.shape(o), 1) for o in self.origins.values()))
         X = self.encode(variables, shape)
-        np.copyto(X, np.nan, where=incomplete[..., None])
+        if incomplete is not None:
+            np.copyto(X, np.nan, where=incomplete[..., None])
         return X
 
     def evaluate(self, expression: Expression, variables: dict[str, Variable], shape: tuple[int, ...]) -> Any:
         """A factor, or `Columns`."""
         name = expression.text
-        in_block = any(getattr(variables[c], "ndim", 1) > 1 for c in expression.columns)
+        value = variables[name] if expression.code is None else self._computed(expression, variables, shape)
+        return value if isinstance(value, tuple) else (value[..., None, :], (name,))
+
+    def _computed(
+        self, expression: Expression, variables: dict[str, Variable], shape: tuple[int, ...]
+    ) -> Any:
+        """A variable, or `Columns`."""
+        name = expression.text
+        in_block = any(len(variables[c].shape) > 1 for c in expression.columns)
         if in_block and (expression.learns or expression.pools):
             raise ValueError(f"{name} depends on the whole data set, so it cannot be used on a block")
         value = expression.evaluate(variables, self._states.setdefault(name, {}))
-        if expression.code and not isinstance(value, Factor):
+        if not isinstance(value, Factor):
             labels = getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
             if isinstance(value, dict):
                 return np.array(list(value.values()), dtype=float), [f"{name}[{key}]" for key in value]
             if labels:
                 return np.asarray(value, dtype=float).T, [f"{name}[{label}]" for label in labels]
             value = as_variable(name, getattr(value, "__wrapped__", value))
-        own = value.codes.shape if isinstance(value, Factor) else value.shape
+        own = value.shape
         if own[-1] != shape[-1] or len(own) > len(shape):
             raise ValueError(f"{name} must have a value for each of {shape[-1]} rows, but has shape {own}")
-        return value if isinstance(value, Factor) else (value[..., None, :], (name,))
+        return value
 
     def encode(self, variables: dict[str, Variable], shape: tuple[int, ...]) -> Floats:
         """The design for complete variables that broadcast to `shape`."""
@@ -137,22 +161,22 @@ class Coding:
         model, values = self.model, values.copy()
         for i, origin in self.origins.items():
             values[i] = (values[i][0] - np.asarray(origin)[..., None, None], values[i][1])
-        kinds = tuple(isinstance(value, Factor) for value in values)
+        kinds = tuple([isinstance(value, Factor) for value in values])
         blocks, widths = [], []
         names: list[str] = []
         for label, term in zip(model.labels, products(model.terms, kinds), strict=True):
             before = len(names)
             for product in term:
-                sizes = (len(values[i][1]) - reduced * kinds[i] for i, reduced in product)
-                if len(names) + math.prod(sizes) > MAX_COLUMNS:
+                start, width, columns = len(names), 1, _INTERCEPT
+                for i, reduced in product:
+                    width *= len(values[i][1]) - (reduced and kinds[i])
+                if start + width > MAX_COLUMNS:
                     raise ValueError(f"{label} takes the model past the limit of {MAX_COLUMNS} columns")
-                parts = [
-                    _contrasts(model.factors[i].text, values[i], reduced) if kinds[i] else values[i]
-                    for i, reduced in product
-                ]
-                block, own = _interact(parts) if parts else (1.0, ["Intercept"])
-                blocks.append((len(names), len(names) + len(own), block))
-                names += own
+                for i, reduced in product:
+                    part = _contrasts(model.factors[i].text, values[i], reduced) if kinds[i] else values[i]
+                    columns = part if columns is _INTERCEPT else _interact(columns, part)
+                names += columns[1]
+                blocks.append((start, len(names), columns[0]))
             widths.append(len(names) - before)
         self.names, self.widths, self.categorical = tuple(names), tuple(widths), kinds
         X = np.empty((*shape[:-1], len(names), shape[-1]))
@@ -187,12 +211,11 @@ def _contrasts(name: str, factor: Factor, reduced: bool) -> Columns:
     return matrix.to_numpy(float).T[:, codes], [spelling.format(name=name, field=f) for f in matrix.columns]
 
 
-def _interact(parts: list[Columns]) -> Columns:
-    """All products of one column from each part, with the first part's changing fastest, as in R."""
-    values, names = parts[0]
-    for other, other_names in parts[1:]:
-        with np.errstate(all="ignore"):
-            values = other[..., :, None, :] * values[..., None, :, :]
-        names = [f"{first}:{second}" for second, first in itertools.product(other_names, names)]
-        values = values.reshape(*values.shape[:-3], len(names), values.shape[-1])
-    return values, names
+@np.errstate(all="ignore")
+def _interact(first: Columns, second: Columns) -> Columns:
+    """All products of one column from each, with the first's changing fastest, as in R."""
+    names = [f"{left}:{right}" for right in second[1] for left in first[1]]
+    if len(first[1]) == 1 or len(second[1]) == 1:
+        return first[0] * second[0], names
+    values = second[0][..., :, None, :] * first[0][..., None, :, :]
+    return values.reshape(*values.shape[:-3], len(names), values.shape[-1]), names

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from mcstudy.stats.arrays import Floats, check_alignment
-from mcstudy.stats.regression.coding import Coding, column_names, column_of, incomplete_rows, read_variables
+from mcstudy.stats.regression.coding import (
+    Coding,
+    column_names,
+    column_of,
+    incomplete_rows,
+    joint_shape,
+    read_variables,
+    table_shape,
+)
 from mcstudy.stats.regression.inputs import number_clusters
 from mcstudy.stats.regression.origins import move_origins
 from mcstudy.stats.regression.variables import Factor, as_variable
@@ -28,7 +36,7 @@ def shifted_design_from(
     """As `design_from`, with X U in place of X, and then U. See `origins`."""
     y, vectors, coding, values, shape = _read(formula, table, given, drop)
     if len(shape) > 1:  # predictors that a block shares make one design
-        leading = np.broadcast_shapes(*(v[0].shape[:-2] for v in values if not isinstance(v, Factor)))
+        leading = joint_shape({v[0].shape[:-2] for v in values if not isinstance(v, Factor)})
         shape = (*leading, shape[-1])
     X, shift = move_origins(coding, values, shape)
     return X, y, vectors, coding, shift
@@ -37,8 +45,10 @@ def shifted_design_from(
 def _read(
     formula: str, table: Any, given: dict[str, Any], drop: bool
 ) -> tuple[Floats, dict[str, Any], Coding, list[Any], tuple[int, ...]]:
-    named = {key: value for key, value in given.items() if isinstance(value, str)}
-    others = (str(c) for c in column_names(table) if c not in named.values()) if "." in formula else ()
+    others: list[str] = []
+    if "." in formula:
+        named = [value for value in given.values() if isinstance(value, str)]
+        others = [str(column) for column in column_names(table) if column not in named]
     coding = Coding(formula, tuple(others))
     model = coding.model
     variables = read_variables(table, (*model.response.columns, *model.predictors))
@@ -48,17 +58,20 @@ def _read(
         check_alignment(table, **given)
     elif series := {name: table[name] for name in variables if hasattr(table[name], "iloc")}:
         check_alignment(next(iter(series.values())), **(series | given))
-    keys = {
-        key: f"the {key} column {named[key]!r}" if key in named else f"the argument {key}" for key in given
-    }
+    vectors = {}  # each argument's place among the variables
     for key, value in given.items():
-        column = column_of(table, value) if key in named else value
-        variables[keys[key]] = number_clusters(column) if key == "cluster" else as_variable(key, column)
-        if isinstance(variables[keys[key]], Factor):
-            raise ValueError(f"{keys[key]} must hold numbers")
-    incomplete = incomplete_rows(variables, allowed=drop)
-    shape = incomplete.shape
-    if len(shape) == 1 and drop and incomplete.any():
+        column = column_of(table, value) if isinstance(value, str) else value
+        vectors[key] = name = (
+            f"the {key} column {value!r}" if isinstance(value, str) else f"the argument {key}"
+        )
+        variables[name] = number_clusters(column) if key == "cluster" else as_variable(key, column)
+        if isinstance(variables[name], Factor):
+            raise ValueError(f"{name} must hold numbers")
+    shape, scanned = table_shape(variables), variables.copy()
+    if len(shape) > 1 and model.response.code is None:  # a plain response carries its own NaN to the fit
+        del scanned[model.response.text]
+    incomplete = incomplete_rows(scanned, len(shape) > 1, allowed=drop)
+    if len(shape) == 1 and incomplete is not None:
         kept = np.flatnonzero(~incomplete)
         variables = {
             name: v._replace(codes=v.codes[kept]) if isinstance(v, Factor) else v[kept]
@@ -76,7 +89,9 @@ def _read(
     if len(response[1]) > 1:
         raise ValueError(f"the response {model.response.text} must be one column")
     y = response[0][..., 0, :]
-    if len(shape) > 1 and (y.shape != shape or incomplete.any()):
+    if len(shape) > 1 and incomplete is not None:
         y = np.where(incomplete, np.nan, y)
-    vectors = {key: variables[keys[key]] for key in given}
-    return y, vectors, coding, coding.factor_values(variables, shape), shape
+    if y.shape != shape:
+        y = np.broadcast_to(y, shape)
+    given = {key: variables[name] for key, name in vectors.items()}
+    return y, given, coding, coding.factor_values(variables, shape), shape

@@ -51,17 +51,19 @@ class Problem(NamedTuple):
         repeated = np.ndarray(
             leading + one.shape[1:], one.dtype, one, 0, (0,) * len(leading) + one.strides[1:]
         )
-        repeated.flags.writeable = False
+        repeated.setflags(False)  # type: ignore[call-arg]
         return repeated
 
     def all_shaped(self, *arrays: Floats | None) -> list[Any]:
         if not self.leading:
             return [None if array is None else array[0] for array in arrays]
-        return [None if array is None else self.shaped(array) for array in arrays]
+        rows = self.leading[0] if len(self.leading) == 1 else -1
+        return [array if array is None or len(array) == rows else self.shaped(array) for array in arrays]
 
     def with_own_design(self) -> Problem:
-        vectors = {name: vector.copy() for name, vector in self.vectors.items()}
-        return Problem(self.leading, self.X.copy(), self.y, vectors, *self[4:])
+        leading, X, y, vectors, *rest = self
+        vectors = vectors and {name: vector.copy() for name, vector in vectors.items()}
+        return Problem._make((leading, X.copy(), y, vectors, *rest))
 
     def blank_dropped(self, *arrays: Floats) -> None:
         if self.dropped is not None:
@@ -75,7 +77,9 @@ def read_problem(X: Any, y: Any, missing: str, *, shift: bool = False, **given: 
     `shift` lets a formula move the origins of variables that lie far from 0.
     """
     drop = missing != "raise" and one_of("missing", missing, ("raise", "drop")) == "drop"
-    given = {name: value for name, value in given.items() if value is not None}
+    for name in tuple(given):
+        if given[name] is None:
+            del given[name]
     names = coding = moved = None
     if isinstance(X, str):
         from mcstudy.stats.regression.formulas import design_from, shifted_design_from

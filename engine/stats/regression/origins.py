@@ -5,6 +5,7 @@ is centred before the products are formed. If the model also has the terms that 
 new design is X U for some U: it gives the same fit, and U times its coefficients are those of X.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -21,10 +22,11 @@ _ROUNDING = 1e-13  # and one below this share is no signal
 
 def move_origins(coding: Coding, values: list[Any], shape: tuple[int, ...]) -> tuple[Floats, Floats | None]:
     """The design, and U with a leading axis of 1, or None if no origin moved. Sets `coding.origins`."""
-    terms = coding.model.terms
-    exposed = {i for term in terms if len(term) > 1 or () not in terms for i in term}
-    numeric = (i for i in sorted(exposed) if not isinstance(values[i], Factor) and len(values[i][1]) == 1)
-    coding.origins = {i: origin for i in numeric if (origin := _far_origin(values[i][0]))}
+    coding.origins = {}
+    for i in coding.model.exposed:
+        numeric = not isinstance(values[i], Factor) and len(values[i][1]) == 1
+        if numeric and (origin := _far_origin(values[i][0])):
+            coding.origins[i] = origin
     while True:
         X = coding.assemble(values, shape)
         if not coding.origins:
@@ -62,11 +64,11 @@ def _factored(X: Floats) -> WLSFit:
 
 def _far_origin(values: Floats) -> float:
     """A typical value if most lie close together and far from 0; else 0."""
-    sample = sorted(value for value in values.flat[:: values.size // 16 + 1].tolist() if value == value)
+    sample = sorted(filter(math.isfinite, values.flat[:: values.size // 16 + 1].tolist()))
     if not sample:
         return 0.0
     origin, quarter = sample[len(sample) // 2], len(sample) // 4
-    if not sample[-1 - quarter] - sample[quarter] < _FAR * abs(origin) < np.inf:
+    if not sample[-1 - quarter] - sample[quarter] < _FAR * abs(origin):
         return 0.0
     gaps = np.abs(values / origin - 1)
     return origin if ((gaps > _ROUNDING) & (gaps < _FAR)).any() else 0.0

@@ -28,12 +28,13 @@ ROBUST = {
     "CR0": (0, False),
     "CR1": (0, True),
 }
+_COVARIANCES = ("classical", *ROBUST)
 
 
 def covariance_name(cov: str | None, clustered: bool) -> str:
     if cov is None:
         return "CR1" if clustered else "classical"
-    if (one_of("cov", cov, ("classical", *ROBUST))[:2] == "CR") != clustered:
+    if (one_of("cov", cov, _COVARIANCES)[:2] == "CR") != clustered:
         raise ValueError(f"cov={cov!r} {'cannot use' if clustered else 'needs'} cluster; CR0 and CR1 use it")
     return cov
 

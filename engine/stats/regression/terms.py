@@ -21,6 +21,9 @@ class Model(NamedTuple):
     terms: tuple[tuple[int, ...], ...]  # positions in `factors`; the intercept has none
     labels: tuple[str, ...]  # of the terms, as a formula would spell them
     predictors: tuple[str, ...]  # the columns that the right side reads
+    exposed: tuple[
+        int, ...
+    ]  # the factors that centring the design misses: in a product, or with no intercept
 
     def with_terms(self, labels: Sequence[str]) -> str:
         """The formula with only these terms."""
@@ -49,7 +52,8 @@ def parse(formula: str, others: tuple[str, ...] = ()) -> Model:
     factors = tuple(map(_expression, positions))
     labels = tuple(":".join(spelled(factors[i]) for i in term) or "1" for term in terms)
     predictors = tuple(dict.fromkeys(column for factor in factors for column in factor.columns))
-    return Model(response, factors, tuple(terms), labels, predictors)
+    exposed = sorted({i for term in terms if len(term) > 1 or () not in terms for i in term})
+    return Model(response, factors, tuple(terms), labels, predictors, tuple(exposed))
 
 
 def spelled(expression: Expression) -> str:

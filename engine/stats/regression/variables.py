@@ -47,6 +47,10 @@ class Factor(NamedTuple):
     levels: tuple[Any, ...]
     contrasts: Any = None
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
     def used(self) -> "Factor":
         """Without the levels that no row has."""
         present = np.bincount(self.codes, minlength=len(self.levels)) > 0
@@ -68,6 +72,8 @@ Variable = Floats | Factor
 
 def as_variable(name: str, column: Any, labels: bool = False) -> Variable:
     """Numbers if the column holds numbers and is not to be taken as `labels`; else a factor."""
+    if type(column) is np.ndarray and column.dtype == float and column.ndim and not labels:
+        return column
     values = column.values if isinstance(column, pd.Series) else column
     if isinstance(values, pd.Categorical):
         return Factor(values.codes, tuple(values.categories.tolist()))
@@ -128,8 +134,7 @@ class Expression(NamedTuple):
 
     def evaluate(self, variables: Mapping[str, Variable], state: dict[int, dict[str, Any]]) -> Any:
         """`state` is filled by a fit, so that a prediction is transformed in the same way."""
-        if self.code is None:
-            return variables[self.text]
+        assert self.code is not None
         scope = {
             "__builtins__": {"__import__": __import__},  # an array's methods import their code
             "_factor": variables.get,
