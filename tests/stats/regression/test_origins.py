@@ -137,6 +137,17 @@ def test_the_origin_changes_no_resampled_prediction():
     assert_allclose(late, early, atol=1e-5)
 
 
+@pytest.mark.parametrize("right", ["t * g", "t:g", "t * x"])
+def test_uncentred_products_are_estimated_wherever_r_estimates_them(right):
+    frame = EARLY.assign(t=1.7e9 + 400 * EARLY.t)
+    X, y, _, _ = design_from(f"y ~ {right}", frame, {}, False)
+    left = np.abs(np.diag(np.linalg.qr(X, mode="r"))) / np.linalg.norm(X, axis=0)
+    assert 1e-7 < left.min() < 1e-6  # just inside the tolerance of R's lm
+    own_scheme = stats.bootstrap(frame, f"y ~ {right}", 3, rng=1, scheme=lambda rng, X, y: (X, -y))
+    found = [wls(X, y).coef, wls(f"y ~ {right}", frame).coef, own_scheme.estimate, -own_scheme.replicates[0]]
+    assert_allclose(found, [exact(X, y)[0]] * 4, rtol=1e-6)
+
+
 def test_a_user_s_scheme_sees_the_design_as_written():
     def simulate(rng, X, y):
         assert_array_equal(X[:, 1], LATE.u)
