@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from mcstudy.numeric.jit import kernel, leaf_reduction, merged, plain_int
-from mcstudy.numeric.lanes import LANES, to_cache_line
+from mcstudy.numeric.lanes import LANES, if_greater, load, splat, to_cache_line, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression import fits
 from mcstudy.stats.regression.centring import find_intercept, guess_centre, recentre
@@ -27,13 +27,13 @@ from mcstudy.stats.regression.factored import (
 from mcstudy.stats.regression.gram_schmidt import factor_accurately
 from mcstudy.stats.regression.panels import (
     PANEL_ROWS,
-    add_gram,
+    add_design_gram,
     clear,
-    combine,
     load_rows,
     padded,
     panel_rows,
     read_only,
+    store_within,
 )
 from mcstudy.stats.regression.status import OK
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, factor_in_place, invert_lower
@@ -99,7 +99,7 @@ def least_squares(X: Floats, y: Floats, w: Floats) -> tuple[Floats, Floats, Floa
 @merged
 def fit_into(X: Floats, y: Floats, w: Floats, space: Workspace, coef: Floats, residuals: Floats) -> Solution:
     """Minimise Σ w (y - X coef)² for a C-ordered X, filling `coef` (NaN where aliased) and `residuals`."""
-    return fit_with_values(X, y, w, space, coef, residuals, residuals[:0])
+    return fit_with_values(X, y, w, space, coef, residuals[: len(X)], residuals[:0])
 
 
 @leaf_reduction
@@ -108,7 +108,7 @@ def fit_with_values(
 ) -> Solution:
     """`fit_into`, which also fills `fitted` unless that is empty."""
     n, p = X.shape
-    centre, factor, inverse, centred_coef, panel, weights, line = space
+    centre, factor, inverse, centred_coef, panel, weights, _ = space
     (used, intercept), rank = factor_by_gram(X, y, w, space), p
     from_gram = used > 0
     if not from_gram:
@@ -123,17 +123,20 @@ def fit_with_values(
     uncentre(centred_coef, centre, centre[p], intercept, coef)
     for j in range(p):
         coef[j] = coef[j] if factor[j, j] else np.nan
-    rss, step = 0.0, panel_rows(n, p)
+    squares, step = splat(0.0), panel_rows(n, p)
     for start in range(0, n, step):
-        count, response, out, values = min(n - start, step), y[start:], residuals[start:], fitted[start:]
+        count = min(n - start, step)
         if n > step or not from_gram:
             load_rows(X, y, w, start, count, centre, panel, weights)
-        combine(panel, p, count, centred_coef, line)
-        for i in range(count):
-            out[i] = residual = panel[p, i] - line[i]
-            rss += weights[i] * residual * residual if weights[i] > 0 else 0.0
-        for i in range(count if len(fitted) else 0):
-            values[i] = response[i] - out[i]
+        for i in range(0, count, LANES):
+            line, weight = splat(0.0), load(weights, (i,))
+            for j in range(p):
+                line += centred_coef[j] * load(panel, (j, i))
+            errors = load(panel, (p, i)) - line
+            squares += if_greater(weight, 0.0, weight * errors * errors, 0.0)
+            store_within(residuals, start + i, errors)
+            store_within(fitted, start + i, line + centre[p])
+    rss = total(squares)
     factor[p, p] = math.sqrt(rss)
     return Solution(OK, used, rank, intercept, rss)
 
@@ -188,7 +191,9 @@ def factor_by_gram(X: Floats, y: Floats, w: Floats, space: Workspace) -> tuple[i
             if positive < 0 or (intercept >= 0 and not _all_ones(panel[intercept], count)):
                 return plain_int(0), intercept
             used += positive
-            add_gram(panel, p + 1, padded(count), weights, factor)
+            add_design_gram(
+                panel, p + 1, padded(count), weights, intercept, read_only(X[start + count :]), factor
+            )
         if intercept < 0 or not recentre(factor, intercept, centre):
             return used if factor_if_accurate(factor, intercept, centre, inverse) else plain_int(0), intercept
     return plain_int(0), intercept

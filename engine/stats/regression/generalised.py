@@ -73,10 +73,11 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
     leading, X, y, vectors, _, names, coding, shift = problem
     count, (_, n, p) = math.prod(leading), X.shape
     w, trials = vectors.get("weights", ABSENT), vectors.get("trials", ABSENT)
+    offset = vectors.get("offset", ABSENT)
     coef, se, basis = np.empty((count, p)), np.empty((count, p)), np.empty((count, fits.INVERSE + p, p))
     rows, totals = np.empty((count, newton.ROWS, n)), np.empty((count, fits.TOTALS))
     model = (_LINKS[link], family.startswith("quasi"), max_iterations)
-    arguments = (*model, X, y, w, trials, vectors.get("offset", ABSENT), coef, se, rows, totals, basis)
+    arguments = (*model, X, y, w, trials, offset, coef, se, rows, totals, basis)
     size, cost = scratch_size(n, p), n * (15 + 2 * p + 0.1 * p * p)
     in_threads(lambda start, stop: _fit_rows(start, stop, *arguments, np.empty(size)), count, cost)
     roots = None
@@ -90,7 +91,9 @@ def _fit(problem: Problem, family: str, link: str, cov: str, max_iterations: int
     arrays = problem.all_shaped(
         coef, se, fitted, residuals, totals, basis, roots, X, rows[:, newton.WEIGHT], shift
     )
-    own = problem.all_shaped(rows, None if trials is ABSENT else trials.copy())
+    own = problem.all_shaped(
+        rows, None if trials is ABSENT else trials.copy(), None if offset is ABSENT else offset.copy()
+    )
     fields: tuple[Any, ...] = (*arrays, cov, names, coding, family, link, *own)
     return GLMFit(*fields)
 
@@ -128,6 +131,7 @@ class GLMFit(Fit):
     link: str
     _rows: Floats
     _trials: Floats | None
+    _offset: Floats | None
 
     _FOOTER = ("family", "link", "n", "df_resid", "deviance", "dispersion", "aic", "converged", "cov")
 
@@ -167,10 +171,10 @@ class GLMFit(Fit):
     @property
     def null_deviance(self) -> Any:
         """Of the model with the offset and, if X has a column of ones, an intercept."""
-        y, weights, offset = (self._rows[..., k, :] for k in (newton.RESPONSE, newton.PRIOR, newton.OFFSET))
+        y, weights = self._rows[..., newton.RESPONSE, :], self._rows[..., newton.PRIOR, :]
         constant = np.broadcast_to(self._totals[..., fits.INTERCEPT, None, None] >= 0, (*y.shape, 1))
         # As a block and past `glm`, so that a response without events does not warn a second time.
-        problem = read_problem(constant[None], y, "raise", weights=weights, offset=offset)
+        problem = read_problem(constant[None], y, "raise", weights=weights, offset=self._offset)
         null = _fit(problem, self.family, self.link, "classical", newton.MAX_ITERATIONS)
         return np.where(np.isnan(self.deviance), np.nan, null.deviance[0])[()]
 
@@ -235,7 +239,7 @@ class GLMFit(Fit):
         return self.linear_predictor, self._rows[..., newton.RESIDUAL, :], self._rows[..., newton.PRIOR, :]
 
     def _new_offset(self, X: Any, offset: Any, eta: Floats) -> Any:
-        if offset is None and self._rows[..., newton.OFFSET, :].any():
+        if offset is None and self._offset is not None and self._offset.any():
             raise ValueError("the fit has an offset, so a prediction needs one; offset=0 gives rates")
         return 0.0 if offset is None else self._new_vector("offset", offset, X, eta.shape[-1])
 

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from mcstudy.numeric.elementary import exp, expm1, log, log_positive
-from mcstudy.numeric.jit import inline, leaf_reduction
+from mcstudy.numeric.jit import inline, leaf_reduction, merged
 from mcstudy.stats.arrays import Floats
 
 LOGIT, PROBIT, CLOGLOG, LOG = range(4)
+_FACTORS = 992  # of at most 2, whose product cannot overflow
 
 # Each link returns the mean, the log-likelihood, its derivative in η, and the expected and observed
 # information. For a binomial, with a = μ'/μ and b = μ'/(1 - μ), the expected information is ab.
@@ -63,6 +64,20 @@ def _weighted(terms: Terms, w: float, expected: bool) -> tuple[float, float, flo
     return (mean, w * loglik, w * information, score / information) if w > 0 else (mean, 0.0, w, 0.0)
 
 
+@merged
+def _sum_of_logs(w: Floats, odds: Floats) -> float:
+    """Σ w log(1 + odds), for odds of at most 1. A run of equal weights needs only its product's logarithm."""
+    total = 0.0
+    for start in range(0, len(odds), _FACTORS):
+        run, weights, product, unequal = odds[start : start + _FACTORS], w[start:], 1.0, 0
+        for i in range(len(run)):
+            product, unequal = product * (1 + run[i]), unequal + (weights[i] != weights[0])
+        for i in range(len(run) if unequal else 0):
+            total += weights[i] * log_positive(1 + run[i])
+        total += 0.0 if unequal else weights[0] * log_positive(product)
+    return total
+
+
 @leaf_reduction
 def evaluate(
     link: int,
@@ -80,8 +95,7 @@ def evaluate(
         # Three short loops, since one long chain of results would leave the processor waiting.
         for i in range(len(y)):
             mean[i] = exp(-abs(eta[i]))
-        for i in range(len(y)):
-            total -= w[i] * log_positive(1 + mean[i])
+        total -= _sum_of_logs(w, mean[: len(y)])
         for i in range(len(y)):
             mean[i], loglik, weight[i], residual[i] = _weighted(_logit(y[i], eta[i], mean[i]), w[i], expected)
             total += loglik

@@ -1,7 +1,7 @@
 """Maximising a generalised linear model's likelihood, for one data set.
 
-Newton's method uses the observed information, so probit and cloglog converge as fast as logit. The
-design is transposed once; a step whose Gram matrix is ill-conditioned goes to the least-squares core.
+Newton's method uses the observed information, so probit and cloglog converge as fast as logit. A step
+whose Gram matrix is ill-conditioned goes to the least-squares core.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,8 @@ from mcstudy.stats.regression.core import (
 )
 from mcstudy.stats.regression.factored import solve_centred, standard_errors
 from mcstudy.stats.regression.panels import (
-    add_gram,
+    PANEL_ROWS,
+    add_design_gram,
     clear,
     combine,
     dot,
@@ -42,9 +43,9 @@ from mcstudy.stats.regression.status import (
     failed,
 )
 
-# What a fit leaves in `rows`: y as a proportion of the trials, weights times trials, the offset, the
-# linear predictor, the mean, and the working weights and residuals.
-RESPONSE, PRIOR, OFFSET, ETA, MEAN, WEIGHT, RESIDUAL, SPARE, ROWS = range(9)
+# What a fit leaves in `rows`: y as a proportion of the trials, weights times trials, the linear
+# predictor, the mean, and the working weights and residuals.
+RESPONSE, PRIOR, ETA, MEAN, WEIGHT, RESIDUAL, SPARE, ROWS = range(8)
 
 MAX_ITERATIONS = 100
 _LAST_STEP = 1e-5  # in η; the error left after a Newton step is about its square
@@ -54,7 +55,7 @@ _STALLS = 4  # steps in a row that move η but gain nothing: the estimates are r
 
 class Scratch(NamedTuple):
     space: Workspace
-    panels: Floats  # the whole centred design, panel after panel
+    panel: Floats  # of the centred design; a short design stays there from step to step
     centre: Floats
     beta: Floats  # the coefficients of the centred design
     step: Floats
@@ -72,19 +73,16 @@ class Estimate(NamedTuple):
 
 @register_jitable
 def scratch_size(n: int, p: int) -> int:
-    height = panel_rows(n, p)
-    panels = (n + height - 1) // height * (p + 1) * padded(min(n, height))
-    return panels + 3 * (p + 1) + LANES + workspace_size(n, p)
+    return (p + 1) * (padded(min(n, PANEL_ROWS)) + 3) + LANES + workspace_size(n, p)
 
 
 @merged
 def scratch_in(memory: Floats, n: int, p: int) -> Scratch:
-    height = panel_rows(n, p)
-    columns, length, size = (n + height - 1) // height * (p + 1), padded(min(n, height)), p + 1
+    length, size = padded(min(n, PANEL_ROWS)), p + 1
     memory = memory[to_cache_line(memory) :]
-    panels, rest = memory[: columns * length].reshape(columns, length), memory[columns * length :]
+    panel, rest = memory[: size * length].reshape(size, length), memory[size * length :]
     space = workspace_in(rest[3 * size :], n, p)
-    return Scratch(space, panels, rest[:size], rest[size : size + p], rest[2 * size : 2 * size + p])
+    return Scratch(space, panel, rest[:size], rest[size : size + p], rest[2 * size : 2 * size + p])
 
 
 @reduction
@@ -120,10 +118,11 @@ def glm_into(
 ) -> Estimate:
     """Fill `rows`, `coef` and, as a least-squares fit would, `scratch.space`. Empty vectors are absent."""
     n, p = X.shape
-    space, panels, centre, beta, step = scratch
+    space, _, centre, beta, step = scratch
     status, used, weight, typical = _prepare(y, w, trials, offset, link, rows)
     saturated = links.start(link, rows[RESPONSE], rows[PRIOR], typical, rows[ETA])
-    intercept = _transpose(X, read_only(rows[PRIOR]), centre, panels)
+    intercept, prior = find_intercept(X, plain_int(1)), read_only(rows[PRIOR])
+    guess_centre(X, prior, prior, intercept, centre)
     unit = weight / max(used, 1) * (typical if link == links.LOG else 1.0)
     for j in range(p):
         beta[j] = step[j] = 0.0
@@ -131,7 +130,7 @@ def glm_into(
     rank = full_rank = stalls = iterations = 0
     done = halved = plain_bool(False)
     while not failed(status):
-        moved, loglik = _sweep(link, iterations > 0, done, scratch, rows)
+        moved, loglik = _sweep(X, offset, intercept, link, iterations > 0, done, scratch, rows)
         if iterations and not done:
             stalls = stalls + 1 if gain < _NO_GAIN * unit else 0
             done = not (moved or halved)
@@ -191,52 +190,51 @@ def _prepare(
         bad += not (valid & ((link == links.LOG) | (count <= size)))
         whole = (abs(count - np.rint(count)) < 1e-3) | (abs(given * count - np.rint(given * count)) < 1e-3)
         fractions, used = fractions + (not whole), used + (prior > 0)
-        rows[RESPONSE, i], rows[PRIOR, i], rows[OFFSET, i] = count / size if size else 0.0, prior, shift
+        rows[RESPONSE, i], rows[PRIOR, i] = count / size if size else 0.0, prior
         weight, events = weight + prior, events + given * count
     status = BAD_VALUES if bad else NO_ROWS if not used else NOT_COUNTS if fractions else OK
     return status, used, weight, events / weight if events > 0 else 1.0
 
 
 @leaf_reduction
-def _transpose(X: Floats, w: Floats, centre: Floats, panels: Floats) -> int:
-    """Fill `panels` with the centred design. Returns the intercept's column, or -1."""
-    n, p = X.shape
-    intercept = find_intercept(X, plain_int(1))
-    guess_centre(X, w, w, intercept, centre)
-    height = panel_rows(n, p)
-    for k in range((n + height - 1) // height):
-        load_panel(X, k * height, min(n - k * height, height), centre, panels[k * (p + 1) :])
-    return intercept
-
-
-@leaf_reduction
-def _sweep(link: int, started: bool, expected: bool, scratch: Scratch, rows: Floats) -> tuple[int, float]:
+def _sweep(
+    X: Floats,
+    offsets: Floats,
+    intercept: int,
+    link: int,
+    started: bool,
+    expected: bool,
+    scratch: Scratch,
+    rows: Floats,
+) -> tuple[int, float]:
     """Update `rows` and the Gram matrix of the next step, panel by panel, so that the design is read once.
 
     Returns the rows where η moved by more than a last step, and the log-likelihood's kernel.
     """
-    space, panels, _, beta, _ = scratch
+    space, panel, centre, beta, _ = scratch
     n, p, line, weights, moved, loglik = rows.shape[1], len(beta), space.line, space.weights, 0, 0.0
     clear(space.factor)
     height = panel_rows(n, p)
-    for k in range((n + height - 1) // height):
-        start, count, panel = k * height, min(n - k * height, height), panels[k * (p + 1) :]
-        y, prior, offset = rows[RESPONSE, start : start + count], rows[PRIOR, start:], rows[OFFSET, start:]
+    for start in range(0, n, height):
+        count = min(n - start, height)
+        if n > height or not started:  # cheaper than keeping a copy of a long design
+            load_panel(X, start, count, centre, panel)
+        y, prior, offset = rows[RESPONSE, start : start + count], rows[PRIOR, start:], offsets[start:]
         eta, weight, residual = rows[ETA, start:], rows[WEIGHT, start:], rows[RESIDUAL, start:]
         if started:
             combine(panel, p, count, beta, line)
             for i in range(count):
-                value = line[i] + offset[i]
+                value = line[i] + offset[i] if len(offset) else line[i]
                 moved += (prior[i] > 0) & (not abs(value - eta[i]) < _LAST_STEP * (1 + abs(value) / 32))
                 eta[i] = value
         loglik += links.evaluate(link, expected, y, prior, eta, rows[MEAN, start:], weight, residual)
         for i in range(0 if started else count):  # the starting values are not of the form X beta
-            residual[i] += eta[i] - offset[i]
+            residual[i] += eta[i] - offset[i] if len(offset) else eta[i]
         store(weights, (padded(count) - LANES,), splat(0.0))
         store(panel, (p, padded(count) - LANES), splat(0.0))
         for i in range(count):
             weights[i], panel[p, i] = weight[i], residual[i]
-        add_gram(panel, p + 1, padded(count), weights, space.factor)
+        add_design_gram(panel, p + 1, padded(count), weights, intercept, X[start + count :], space.factor)
     return moved, loglik
 
 

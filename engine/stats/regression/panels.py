@@ -13,13 +13,15 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, register_jitable
 
-from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction, plain_int
+from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction, merged, plain_int
 from mcstudy.numeric.lanes import LANES, load, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.elements import Elements, as_element, zero
 
 # Fits the cache beside its neighbours; a power of two would put all columns in the same cache sets.
 PANEL_ROWS = 1032
+_STRETCH, _NEAREST_CACHE = 344, 4200  # rows and values: narrow panels are summed a stretch at a time
+_MOST_FETCHED = 2**14  # values: more would push the panel out of the cache
 _STREAMED_ROWS, _NARROW, _CACHED_VALUES = 64, 8, 2**21
 
 
@@ -117,17 +119,99 @@ def load_rows(
     return used
 
 
-@leaf
-def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Elements) -> None:
-    """Add Σ weights[i] panel[j, i] panel[k, i], over i below `count`, to gram[j, k] for k ≤ j < `size`.
+@intrinsic
+def store_within(_: Any, vector: Any, start: Any, value: Any) -> Any:
+    """Put eight values in a vector of any stride from `start` on, except those that would pass its end."""
 
-    Four columns meet four at a time, with all sums in registers.
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        array, eight = context.make_array(vector)(context, builder, args[0]), args[1].type(LANES)
+        room = builder.sub(array.nitems, args[1])
+        whole = builder.icmp_signed(">=", room, eight)
+
+        def address(index: Any) -> Any:
+            return cgutils.get_item_pointer(context, builder, vector, array, [index])
+
+        with builder.if_else(whole if vector.layout == "C" else cgutils.false_bit) as (at_once, singly):
+            with at_once:
+                builder.store(args[2], builder.bitcast(address(args[1]), args[2].type.as_pointer()), align=8)
+            with singly, cgutils.for_range(builder, builder.select(whole, eight, room)) as lane:
+                builder.store(
+                    builder.extract_element(args[2], lane.index), address(builder.add(args[1], lane.index))
+                )
+
+    return types.void(vector, types.intp, value), emit if vector.dtype == types.float64 else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start bringing `array.flat[position]` into the cache. It never faults, even past the array's end."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to read, into the second level, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints]
+        )
+
+    return types.void(array, types.intp), emit
+
+
+@leaf_inline
+def _fetch_ahead(upcoming: Floats, position: int, limit: int) -> int:
+    """Ask for the next two cache lines, and return the new position."""
+    prefetch(upcoming, position)
+    prefetch(upcoming, position + LANES)
+    return min(position + 2 * LANES, limit)
+
+
+@merged
+def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Elements) -> None:
+    """Add Σ weights[i] panel[j, i] panel[k, i], over i below `count`, to gram[j, k] for k ≤ j < `size`."""
+    add_design_gram(panel, size, count, weights, plain_int(-1), read_only(panel), gram)
+
+
+@leaf
+def add_design_gram(
+    panel: Floats, size: int, count: int, weights: Floats, intercept: int, upcoming: Floats, gram: Elements
+) -> None:
+    """`add_gram`, given that column `intercept` is all ones. If that is the first, it needs no products.
+
+    The sums leave memory idle, so the rows that start at `upcoming` are fetched meanwhile: the next
+    panel's, or the next data set's in a block.
     """
-    whole, none = count & -LANES, splat(0.0)
-    for j in range(0, size, 4):
-        for k in range(0, j, 4):
+    whole, fetched, limit = count & -LANES, 0, min(count * upcoming.shape[1], _MOST_FETCHED)
+    stretch = _STRETCH if size * _STRETCH <= _NEAREST_CACHE and whole > 1.5 * _STRETCH else max(whole, 1)
+    for start in range(0, whole, stretch):
+        rows = start, min(start + stretch, whole)
+        fetched = _add_stretch(
+            panel, size, rows, weights, int(intercept == 0), upcoming, fetched, limit, gram
+        )
+    for i in range(whole, count):
+        for j in range(size):
+            for k in range(j + 1):
+                gram[j, k] += weights[i] * panel[j, i] * panel[k, i]
+
+
+@merged
+def _add_stretch(
+    panel: Floats,
+    size: int,
+    rows: tuple[int, int],
+    weights: Floats,
+    first: int,
+    upcoming: Floats,
+    fetched: int,
+    limit: int,
+    gram: Elements,
+) -> int:
+    """Four columns, from `first` on, meet four at a time, with all sums in registers."""
+    (start, stop), none = rows, splat(0.0)
+    for j in range(first, size, 4):
+        for k in range(first, j, 4):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = none
-            for i in range(0, whole, LANES):
+            for i in range(start, stop, LANES):
+                fetched = _fetch_ahead(upcoming, fetched, limit)
                 w, x0, x1 = load(weights, (i,)), load(panel, (k, i)), load(panel, (k + 1, i))
                 x2, x3, a = load(panel, (k + 2, i)), load(panel, (k + 3, i)), w * load(panel, (j, i))
                 a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
@@ -144,32 +228,34 @@ def add_gram(panel: Floats, size: int, count: int, weights: Floats, gram: Elemen
             _add_totals(gram, j + 1, k, size, (b0, b1, b2, b3))
             _add_totals(gram, j + 2, k, size, (c0, c1, c2, c3))
             _add_totals(gram, j + 3, k, size, (d0, d1, d2, d3))
-        a0 = b0 = b1 = c0 = c1 = c2 = d0 = d1 = d2 = d3 = none
-        for i in range(0, whole, LANES):
+        a0 = b0 = b1 = c0 = c1 = c2 = d0 = d1 = d2 = d3 = weight = s0 = s1 = s2 = s3 = none
+        for i in range(start, stop, LANES):
+            fetched = _fetch_ahead(upcoming, fetched, limit)
             w, x0 = load(weights, (i,)), load(panel, (j, i))
-            a0 += w * x0 * x0
+            a = w * x0
+            weight, s0, a0 = weight + w, s0 + a, a0 + a * x0
             if j + 1 < size:
                 x1 = load(panel, (j + 1, i))
-                b0, b1 = b0 + w * x1 * x0, b1 + w * x1 * x1
+                b = w * x1
+                s1, b0, b1 = s1 + b, b0 + b * x0, b1 + b * x1
                 if j + 2 < size:
                     x2 = load(panel, (j + 2, i))
-                    c0, c1, c2 = c0 + w * x2 * x0, c1 + w * x2 * x1, c2 + w * x2 * x2
+                    c = w * x2
+                    s2, c0, c1, c2 = s2 + c, c0 + c * x0, c1 + c * x1, c2 + c * x2
                     if j + 3 < size:
                         x3 = load(panel, (j + 3, i))
-                        d0, d1, d2, d3 = (
-                            d0 + w * x3 * x0,
-                            d1 + w * x3 * x1,
-                            d2 + w * x3 * x2,
-                            d3 + w * x3 * x3,
-                        )
+                        d = w * x3
+                        s3, d0, d1, d2, d3 = s3 + d, d0 + d * x0, d1 + d * x1, d2 + d * x2, d3 + d * x3
+        if first:
+            if j == first:
+                gram[0, 0] += as_element(weight, gram)
+            for step in range(min(4, size - j)):
+                gram[j + step, 0] += as_element((s0, s1, s2, s3)[step], gram)
         _add_totals(gram, j, j, size, (a0, none, none, none))
         _add_totals(gram, j + 1, j, size, (b0, b1, none, none))
         _add_totals(gram, j + 2, j, size, (c0, c1, c2, none))
         _add_totals(gram, j + 3, j, size, (d0, d1, d2, d3))
-    for i in range(whole, count):
-        for j in range(size):
-            for k in range(j + 1):
-                gram[j, k] += weights[i] * panel[j, i] * panel[k, i]
+    return fetched
 
 
 @leaf_inline

@@ -45,7 +45,7 @@ def fit_shared(start: int, stop: int, power: int, corrected: bool, *arrays: Floa
     (_, n, p), count = X.shape, plain_int(0)
     left, space = np.arange(start, stop), workspace(n, p)
     centre, factor, inverse = space.centre, space.factor, space.inverse
-    any_y = fitted[start]
+    any_y = residuals[start]
     for i in range(n):
         any_y[i] = i
     used, intercept = factor_by_gram(X[0], read_only(any_y), w[0], space)
@@ -55,19 +55,23 @@ def fit_shared(start: int, stop: int, power: int, corrected: bool, *arrays: Floa
     fits.keep_basis(centre, centre, inverse, used <= p, pattern)
     standard_errors(inverse, centre, intercept, 1.0, centre[:p], unit_se)
     panel, lines = _lay_out(X[0], w[0], read_only(pattern))
-    rotated, weights, pulls, scales = panel[:p], panel[p + 1 : p + 2], panel[p + 2 : -p], panel[-p:]
+    rotated, weights, pulls, scales = panel[:p], panel[p + 1], panel[p + 2 : -p], panel[-p:]
     if power != CLASSICAL and _fill_scales(panel, read_only(pattern), intercept, used, power, corrected):
         return left
     small, summary = stack_memory(6, p), stack_memory(1, fits.TOTALS)
     vectors, own_totals, anchor = as_stack(small), as_stack(summary)[0], _heaviest(w[0])
     projection, centred_coef, own_coef, own_se = vectors[0], vectors[1], vectors[2], vectors[3]
     level, sound = vectors[4], vectors[5]
+    # The same by lane. Inside the loop, each slice would cost an atomic count of references.
+    projections, centred_coefs, coefs, errors = small[0], small[1], small[2:], small[3:]
+    levels, verdicts = small[4], small[5]
     for first in range(start, stop, LANES):
-        load_lines(y, first, stop, anchor if intercept >= 0 else -1, small[4], lines)
+        load_lines(y, first, stop, anchor if intercept >= 0 else -1, levels, lines)
         products(pulls, lines, projection)
-        take_residuals(rotated, small[0], y, first, stop, lines, fitted, residuals)
-        products(weights, lines, own_totals)
-        rss, model_ss = own_totals[0], explained(projection, factor, intercept)
+        rss = take_residuals(
+            rotated, weights, projections, levels, first, stop, lines, power != CLASSICAL, fitted, residuals
+        )
+        model_ss = explained(projection, factor, intercept)
         fill_totals(float(used), p, intercept, rss, model_ss, own_totals)
         solve_centred(projection, inverse, centred_coef)
         uncentre(centred_coef, centre, level[0], intercept, own_coef)
@@ -80,11 +84,11 @@ def fit_shared(start: int, stop: int, power: int, corrected: bool, *arrays: Floa
         else:
             _robust_errors(scales, lines, own_se)
         sound[0] = in_range(rss + model_ss)
-        _copy_basis(pattern, small[1], first, stop, basis)
-        scatter(small[2:], first, stop, coef)
-        scatter(small[3:], first, stop, se)
+        _copy_basis(pattern, centred_coefs, first, stop, basis)
+        scatter(coefs, first, stop, coef)
+        scatter(errors, first, stop, se)
         scatter(summary, first, stop, totals)
-        count = note_unsound(small[5], first, stop, left, count)
+        count = note_unsound(verdicts, first, stop, left, count)
     return left[:count]
 
 

@@ -22,7 +22,7 @@ from mcstudy.stats.regression.factored import (
     uncentre,
     well_conditioned,
 )
-from mcstudy.stats.regression.panels import add_gram, clear, combine, read_only
+from mcstudy.stats.regression.panels import add_design_gram, add_gram, clear, combine, read_only
 from mcstudy.stats.regression.sandwich import FULL, is_plain, rotate_panel, sandwich_root, weigh_errors
 from mcstudy.stats.regression.stacks import Rows, gather, note_unsound, scatter, stack_memory
 from mcstudy.stats.regression.triangular import GRAM_TOLERANCE, factor_in_place, invert_columns
@@ -48,7 +48,15 @@ def fit_stacked(start: int, stop: int, X: Floats, y: Floats, w: Floats, *results
         intercept = find_intercept(X[row_index(X, first)], n // 8 + 1)
         sound, used, level = _centre(columns, intercept, centre)
         clear(factor)
-        add_gram(panel, p + 1, n * LANES, panel[-1], factor)
+        add_design_gram(
+            panel,
+            p + 1,
+            n * LANES,
+            panel[-1],
+            intercept,
+            X[row_index(X, min(first + LANES, stop - 1))],
+            factor,
+        )
         sound *= in_range(factor[p, p])
         factor_in_place(factor, p + 1, GRAM_TOLERANCE)
         invert_columns(factor, plain_int(0), p, inverse)
@@ -56,7 +64,7 @@ def fit_stacked(start: int, stop: int, X: Floats, y: Floats, w: Floats, *results
         solve_centred(factor[p], inverse, centred_coef)
         uncentre(centred_coef, centre, level, intercept, own_coef)
         combine(panel, p, n * LANES, centred_coef, panel[-2])
-        rss = _take_residuals(columns)
+        rss = _take_residuals(columns, level)
         fill_totals(used, p, intercept, rss, explained(factor[p], factor, intercept), own_totals)
         standard_errors(inverse, centre, intercept, own_totals[fits.DISPERSION], own_coef, own_se)
         if intercept >= 0:
@@ -65,8 +73,10 @@ def fit_stacked(start: int, stop: int, X: Floats, y: Floats, w: Floats, *results
         scatter(small[-3:], first, stop, coef)
         scatter(small[-2:], first, stop, se)
         scatter(panel[p:], first, stop, residuals)
+        scatter(panel[-2:], first, stop, fitted)
         scatter(summary, first, stop, totals)
-        _finish_rows(first, min(first + LANES, stop), X, y, intercept, residuals, fitted, verdict)
+        for r in range(first, min(first + LANES, stop) if intercept < 0 else first):
+            verdict[r - first] *= find_intercept(X[row_index(X, r)], one) < 0  # else it was overlooked
         count = note_unsound(verdict, first, stop, left, count)
     return left[:count]
 
@@ -103,33 +113,14 @@ def _weighted_sum(column: Elements, weights: Elements) -> Element:
 
 
 @leaf
-def _take_residuals(columns: Elements) -> Element:
-    """The last columns are y, the fit and the weights. Turns y into residuals and returns their RSS."""
+def _take_residuals(columns: Elements, level: Element) -> Element:
+    """The last columns are y, the fit and the weights. They become residuals and fitted values."""
     response, line, weights, rss = columns[-3], columns[-2], columns[-1], splat(0.0)
     for i in range(len(response)):
         response[i] = residual = response[i] - line[i]
+        line[i] += level
         rss += weights[i] * residual * residual
     return rss
-
-
-@leaf
-def _finish_rows(
-    first: int,
-    stop: int,
-    X: Floats,
-    y: Floats,
-    intercept: int,
-    residuals: Floats,
-    fitted: Floats,
-    sound: Floats,
-) -> None:
-    """Fill the fitted values, and refuse a data set whose intercept was overlooked."""
-    for r in range(first, stop):
-        response, errors, out = y[row_index(y, r)], residuals[r], fitted[r]
-        for i in range(len(response)):
-            out[i] = response[i] - errors[i]
-        if intercept < 0 and find_intercept(X[row_index(X, r)], plain_int(1)) >= 0:
-            sound[r - first] = 0.0
 
 
 @kernel

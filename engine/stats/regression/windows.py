@@ -11,7 +11,7 @@ import numpy as np
 from mcstudy.numeric.jit import leaf, leaf_inline
 from mcstudy.numeric.lanes import LANES, load, splat, store, transpose
 from mcstudy.stats.arrays import Floats
-from mcstudy.stats.regression.elements import Elements
+from mcstudy.stats.regression.elements import Element, Elements
 
 
 @leaf_inline
@@ -66,29 +66,52 @@ def products(panel: Floats, lines: Floats, out: Elements) -> None:
         sums = (none, none, none, none, none, none, none, none)
         for i in range(0, lines.shape[1], LANES):
             sums = _plus(sums, load(panel, (j, i)), _window(lines, i))
-        a, b, c, d, e, f, g, h = transpose(sums)
-        out[j] = (a + b) + (c + d) + ((e + f) + (g + h))
+        out[j] = _totals(sums)
+
+
+@leaf_inline
+def _totals(sums: Any) -> Element:
+    """Lane k is the total of sums[k]."""
+    a, b, c, d, e, f, g, h = transpose(sums)
+    return (a + b) + (c + d) + ((e + f) + (g + h))
+
+
+@leaf_inline
+def _squared(values: Any) -> Any:
+    a, b, c, d, e, f, g, h = values
+    return a * a, b * b, c * c, d * d, e * e, f * f, g * g, h * h
 
 
 @leaf
 def take_residuals(
     panel: Floats,
+    weights: Floats,
     projection: Floats,
-    y: Floats,
+    levels: Floats,
     first: int,
     stop: int,
     lines: Floats,
+    keep_squares: bool,
     fitted: Floats,
     residuals: Floats,
-) -> None:
-    """Take the panel times each lane's `projection` from its line, and leave the squares there."""
-    n = y.shape[1]
+) -> Element:
+    """Take the panel times each lane's `projection` from its line. Returns the weighted sums of squares.
+
+    With `keep_squares`, the lines are left holding the squared residuals.
+    """
+    n, none = residuals.shape[1], splat(0.0)
+    sums = zeros = (none, none, none, none, none, none, none, none)
     for i in range(0, n, LANES):
-        errors, k = _window(lines, i), min(i, n - LANES)
+        fit, k = zeros, min(i, n - LANES)
         for j in range(len(panel)):
-            errors = _plus(errors, -0.0 - load(panel, (j, i)), projection[np.uintp(j * LANES) :])
+            fit = _plus(fit, load(panel, (j, i)), projection[np.uintp(j * LANES) :])
+        errors = _plus(_window(lines, i), -1.0, fit)
+        squares = _squared(errors)
+        sums = _plus(sums, load(weights, (i,)), squares)
         for lane in range(LANES):
             r = min(first + lane, stop - 1)
-            store(lines, (lane, i), errors[lane] * errors[lane])
             store(residuals, (r, k), errors[lane])
-            store(fitted, (r, k), load(y, (r, k)) - errors[lane])
+            store(fitted, (r, k), fit[lane] + levels[lane])
+        for lane in range(LANES if keep_squares else 0):
+            store(lines, (lane, i), squares[lane])
+    return _totals(sums)

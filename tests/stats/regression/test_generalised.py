@@ -222,3 +222,18 @@ X, Y = data("logit", 20)
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("last_weight", [2.0, 5.0])
+def test_a_long_logistic_fit_with_even_odds_and_an_offset(last_weight):
+    rng, n = np.random.default_rng(0), 2101
+    X, y, w = (
+        np.c_[np.ones(n), rng.normal(size=n)],
+        np.arange(n) % 2,
+        np.append(np.full(n - 1, 2.0), last_weight),
+    )
+    offset = rng.normal(size=n) / 1000
+    fit = glm(X, y, weights=w, offset=offset)
+    mean = 1 / (1 + np.exp(-X @ fit.coef - offset))
+    assert_allclose(w * (y - mean) @ X, 0, atol=1e-8)
+    assert_allclose(fit.deviance, -2 * w @ np.log(np.where(y, mean, 1 - mean)), rtol=1e-13)

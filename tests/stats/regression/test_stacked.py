@@ -88,6 +88,19 @@ def test_awkward_responses_and_shared_designs_equal_single_fits(cov, last):
         later.robust("HC1")
 
 
+@pytest.mark.parametrize("weight", [0.0, 1e-40, 1e-70])
+@pytest.mark.parametrize("way", ["alone", "stacked", "shared", "aliased"])
+def test_an_absurd_response_without_weight_has_the_line_s_fitted_value(way, weight):
+    rng, absurd = np.random.default_rng(0), [0, 10]
+    X, y, w = np.c_[np.ones(21), rng.normal(size=21)], rng.normal(5, size=21), rng.uniform(1, 2, 21)
+    y[absurd], w[absurd] = 1e30, weight
+    line = X @ np.linalg.solve(X.T * w @ X, X.T * w @ y)
+    design = {"stacked": np.stack([X] * 9), "aliased": X[:, [0, 1, 1]]}.get(way, X)
+    fit = wls(design, np.stack([y] * 9) if way == "shared" else y, w)
+    assert_allclose(fit.fitted - line, 0, atol=1e-13)
+    assert_allclose(fit.residuals / (y - line), 1, rtol=1e-10)
+
+
 def test_the_covariance_of_a_shared_design_outlives_its_array():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 2))
