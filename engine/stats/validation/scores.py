@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mcstudy.numeric.jit import leaf_reduction
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.resampling.evaluation import require_room
 from mcstudy.stats.resampling.sample import Codes, Sample
@@ -20,13 +21,10 @@ class Tally:
 
     def __init__(self, count: int, splits: int, n: int) -> None:
         require_room("repeats or the number of data sets", count * (splits + n))
-        self.split_sizes, self.row_counts = (
-            np.zeros((count, splits), np.int64),
-            np.zeros((count, n), np.int32),
-        )
+        self.split_sizes, self.split_totals = np.zeros((count, splits), np.int64), np.zeros((count, splits))
+        self.row_counts, self.row_totals = np.zeros((count, n), np.int32), np.zeros((count, n))
         self.failed = np.zeros((count, splits), bool)
         self.outputs: dict[str, Floats] = {}
-        self.start(())
 
     def start(self, shape: tuple[int, ...]) -> None:
         """For errors of this shape a row: one for each of several penalties, say."""
@@ -56,6 +54,30 @@ class Tally:
         self.split_totals[data_set, split], self.split_sizes[data_set, split] = errors.sum(axis=0), len(rows)
         self.row_totals[data_set, rows] += errors
         self.row_counts[data_set, rows] += 1
+
+    def pooled(self) -> tuple[Floats, int, int]:
+        """Each data set's mean error, and how many splits failed and rows were tested in all."""
+        totals = self.split_totals
+        error = np.empty(totals.shape[:1] + totals.shape[2:])
+        return error, *_pool(self.failed, self.split_sizes, totals.ravel(), error.ravel())
+
+
+@leaf_reduction
+def _pool(failed: Any, sizes: Any, totals: Floats, error: Floats) -> tuple[int, int]:
+    """`totals` and `error` are flat, with any further axes of a row's errors last."""
+    (count, splits), failures, tested = sizes.shape, 0, 0
+    width = len(error) // max(count, 1)
+    for r in range(count):
+        size = 0
+        for s in range(splits):
+            size, failures = size + sizes[r, s], failures + failed[r, s]
+        for k in range(width):
+            total = 0.0
+            for s in range(splits):
+                total += totals[np.uintp((r * splits + s) * width + k)]
+            error[r * width + k] = total / size
+        tested += size
+    return failures, tested
 
 
 class FunctionScorer:

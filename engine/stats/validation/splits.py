@@ -110,7 +110,7 @@ class Dealt(Splitter):
 
     def __init__(self, sample: Sample, tested: int, splits: int, repeats: int) -> None:
         self.sample, self.tested, self.splits, self.repeats = sample, tested, splits, repeats
-        units = sample.units
+        self.units = units = sample.units
         self.shuffler = Shuffler(units, sample.unit_strata, units)
 
     def rounds(self, tile: Tile) -> Rounds:
@@ -118,10 +118,10 @@ class Dealt(Splitter):
         assert sample.keys is not None
         keys = sample.keys[tile.data_sets]
         shuffled = self.shuffler.draw(keys, tile.stream, tile.size)
-        ends, bounds = _even_groups(self.tested, self.splits, sample.units)
+        ends, bounds = _even_groups(self.tested, self.splits, self.units)
         units = shuffled if sample.strata is None else self._deal(shuffled, keys, tile)
         if sample.clusters is None:
-            if sample.n > _WORTH_SORTING and self.splits < 256:
+            if self.units > _WORTH_SORTING and self.splits < 256:
                 _sort_groups(units, ends)
             return Rounds(units, bounds)
         order, starts = sample.unit_rows
@@ -132,7 +132,7 @@ class Dealt(Splitter):
 
     def _deal(self, shuffled: Indices, keys: Any, tile: Tile) -> Indices:
         assert self.shuffler.within is not None
-        units, by_stratum = self.sample.units, self.shuffler.within[0]
+        units, by_stratum = self.units, self.shuffler.within[0]
         if self.splits > 1:
             places = np.argsort(np.arange(units) % self.splits, kind="stable")
             return shuffled.take(by_stratum[places], axis=2)
@@ -169,8 +169,9 @@ def _even_groups(tested: int, groups: int, n: int) -> tuple[Codes, Codes]:
 
 
 def v_fold(sample: Sample, folds: Any, repeats: int) -> Splitter:
-    folds = whole_number("folds", min(10, sample.units) if folds is None else folds, 2, sample.units)
-    return Dealt(sample, sample.units, folds, repeats)
+    units = sample.units
+    folds = min(10, units) if folds is None else whole_number("folds", folds, 2, units)
+    return Dealt(sample, units, folds, repeats)
 
 
 def random_splits(sample: Sample, test_size: Any, repeats: int) -> Splitter:

@@ -129,12 +129,13 @@ def cross_validate(
     tally = tally or Tally(0, 0, block.n)
     if scorer.shift is not None and tally.outputs:
         tally.outputs["coef"] = unshift(tally.outputs["coef"], scorer.shift)
-    result = _result(tally, block.leading, scorer.labels)
-    if failures := int(np.count_nonzero(tally.failed)):
+    error, failures, tested = tally.pooled()
+    result = _result(error, tally, block.leading, scorer.labels)
+    if failures:
         if not callable(model):  # bad values fail every fold, so only now is a scan needed
             arguments.require_regression(given_block)
         _report(result, failures, scorer.first_error)
-    elif not block.leading and not np.count_nonzero(result.fold_sizes):
+    elif not block.leading and not tested:
         raise ValueError("no row was tested: the test sets are empty, or all their rows have weight 0")
     return result
 
@@ -165,16 +166,14 @@ def _read_model(
 
 def _mean(totals: Any, counts: Any) -> Any:
     """NaN where the count is 0. The totals may have further axes."""
-    if counts.ndim == 0 and counts:
-        return totals / float(counts)
     with np.errstate(invalid="ignore"):
         return (totals.T / counts.T).T
 
 
-def _result(tally: Tally, leading: tuple[int, ...], labels: tuple[str, ...] | None) -> CrossValidation:
+def _result(
+    error: Floats, tally: Tally, leading: tuple[int, ...], labels: tuple[str, ...] | None
+) -> CrossValidation:
     shaped = (lambda each: each.reshape(leading + each.shape[1:])) if leading else itemgetter(0)
-    sizes, totals = shaped(tally.split_sizes), shaped(tally.split_totals)
-    error = _mean(np.add.reduce(totals, len(leading)), np.add.reduce(sizes, -1))
     outputs = {name: shaped(each) for name, each in tally.outputs.items()}
-    rows = shaped(tally.row_totals), shaped(tally.row_counts)
-    return CrossValidation(error, sizes, outputs, labels, shaped(tally.failed), totals, *rows)
+    private = map(shaped, (tally.failed, tally.split_totals, tally.row_totals, tally.row_counts))
+    return CrossValidation(shaped(error), shaped(tally.split_sizes), outputs, labels, *private)
