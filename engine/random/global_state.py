@@ -22,6 +22,7 @@ SHARED_GENERATORS = {"numpy": np.random.mtrand._rand, "python": random._inst}  #
 _SEARCH_DEPTH = 5  # reaches an attribute of an object in a list
 _GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 _entropy = random.Random()  # stands in for the system's, behind `default_rng()` and its like
+_usual_start = random.Random.__init__
 
 
 def scrambled_states() -> dict[str, Any]:
@@ -99,18 +100,25 @@ def global_generators_at(key: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def seeded_entropy() -> Iterator[None]:
-    """A NumPy generator that is made without a seed takes one from the current call's stream."""
+    """A generator that is made without a seed takes one from the current call's stream."""
     namespace = vars(np.random.bit_generator)  # where SeedSequence looks up its source
-    usual, namespace["randbits"] = namespace.get("randbits"), _seed_bits
+    usual = namespace.get("randbits"), random.Random.__init__
+    namespace["randbits"], random.Random.__init__ = _seed_bits, _start_python  # type: ignore[assignment]
     try:
         yield
     finally:
-        namespace["randbits"] = usual
+        namespace["randbits"], random.Random.__init__ = usual  # type: ignore[method-assign]
 
 
-def _seed_bits(bits: int) -> int:
+def _start_python(self: random.Random, x: Any = None) -> None:
+    """Libraries keep the system's entropy: `tempfile` makes its generator once, in whichever call."""
+    is_studys = x is None and not is_library(sys._getframe(1).f_code.co_filename)
+    _usual_start(self, _seed_bits(128, depth=2) if is_studys else x)
+
+
+def _seed_bits(bits: int, depth: int = 1) -> int:
     """A module is imported once in a process, in any call, so it must not take from that call's stream."""
-    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+    for frame, _ in traceback.walk_stack(sys._getframe(depth)):
         name = frame.f_globals.get("__name__", "")
         if frame.f_code.co_name == "<module>" and Path(frame.f_code.co_filename).suffix == ".py":
             if is_library(frame.f_code.co_filename):

@@ -1,5 +1,6 @@
 """A replication's draws depend on the seed, the scenario and its number, and on nothing else."""
 
+import random
 import secrets
 from pathlib import Path
 
@@ -106,23 +107,28 @@ def test_seeding_at_import_and_in_a_method_does_not_hide_global_draws():
 
 def test_a_generator_made_without_a_seed_is_distinct_and_reproducible():
     study = write_study("""
+        import random
+        import tempfile
+
         @study.generate
         def draw():
             import scipy.stats  # makes generators of its own, in a worker's first call only
 
-            return [np.random.default_rng().random(), np.random.RandomState().rand()]
+            tempfile.TemporaryDirectory().cleanup()  # and so does this
+            return [make().random() for make in (np.random.default_rng, np.random.RandomState, random.Random)]
 
         @study.method
         def m(data):
-            return {"target": list("abc"), "estimate": [*data, np.random.default_rng().random()]}
+            return {"target": list("abcd"), "estimate": [*data, np.random.default_rng().random()]}
     """)
     mcstudy.run(study, replications=60, out="once")
     for count in (25, 60):
         command("run", study, f"replications={count}", "out=twice")
     assert_same_rows("once", "twice")
-    assert rows("once").estimate.nunique() == 180
-    assert mcstudy.replay("once", 59) == list(rows("once").query("replication == 59").estimate[:2])
+    assert rows("once").estimate.nunique() == 240
+    assert mcstudy.replay("once", 59) == list(rows("once").query("replication == 59").estimate[:3])
     assert np.random.bit_generator.randbits is secrets.randbits
+    assert random.Random.__init__.__module__ == "random"
 
 
 HOLDER = """
