@@ -10,7 +10,8 @@ from mcstudy.numeric.lanes import LANES, load, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.activations import activate, slope
 from mcstudy.stats.panel.layout import Network
-from mcstudy.stats.panel.tiles import STRIP, fill_tiles, new_tiles, prefetch
+from mcstudy.stats.panel.tiles import STRIP, fill_tiles, new_tiles
+from mcstudy.stats.regression.panels import prefetch
 
 Run = tuple[int, int]  # the first of some nodes, and their count
 
@@ -29,7 +30,8 @@ def _next_tile(tiles: Floats, t: int, following: int) -> int:
 
 @leaf_inline
 def _fetch_ahead(upcoming: Floats, position: int) -> int:
-    """Ask for a strip's worth of the next tile, between the products of this one."""
+    """Ask for a strip's worth of the next tile, between the products of this one. A tile's rows are too
+    short for the processor to see a stream in them."""
     prefetch(upcoming, position)
     prefetch(upcoming, position + LANES)
     return min(position + STRIP, upcoming.size - STRIP)

@@ -7,10 +7,7 @@ rows are adjacent, so every loop vectorizes over rows however narrow the layers 
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
@@ -39,22 +36,6 @@ def new_tiles(network: Network, rows: int) -> Floats:
     # With a multiple of four strips, the nodes would crowd into a few of the cache's sets.
     width = (each + (count > 1 and each % 4 == 0)) * STRIP
     return aligned_zeros((-(-max(rows, 1) // width), int(network.layers["target"][-1]) + 1, width))
-
-
-@intrinsic
-def prefetch(_: Any, tile: Any, position: Any) -> Any:
-    """Start bringing `tile.flat[position]` into the cache: a tile's rows are too short for the processor to
-    see a stream in them. It never faults, and changes no result."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = builder.gep(context.make_array(tile)(context, builder, args[0]).data, [args[1]])
-        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to read, into the second level, as data
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints]
-        )
-
-    return types.void(tile, types.intp), emit
 
 
 @register_jitable
