@@ -123,14 +123,14 @@ def fit_with_values(
     uncentre(centred_coef, centre, centre[p], intercept, coef)
     for j in range(p):
         coef[j] = coef[j] if factor[j, j] else np.nan
-    squares, step = splat(0.0), panel_rows(n, p)
+    squares, step, first = splat(0.0), panel_rows(n, p), int(intercept == 0)
     for start in range(0, n, step):
         count = min(n - start, step)
         if n > step or not from_gram:
             load_rows(X, y, w, start, count, centre, panel, weights)
         for i in range(0, count, LANES):
-            line, weight = splat(0.0), load(weights, (i,))
-            for j in range(p):
+            line, weight = splat(centred_coef[0] if first else 0.0), load(weights, (i,))
+            for j in range(np.uintp(first), np.uintp(p)):
                 line += centred_coef[j] * load(panel, (j, i))
             errors = load(panel, (p, i)) - line
             squares += if_greater(weight, 0.0, weight * errors * errors, 0.0)

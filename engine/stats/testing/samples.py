@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
+from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction, merged
 from mcstudy.numeric.threads import in_threads
 from mcstudy.stats.arrays import (
     Floats,
@@ -55,10 +55,10 @@ def group_moments(x: Floats, group: Floats, member: float) -> Moments:
     return Moments(n, found.level, found.shift, math.nan) if strays else found
 
 
-@leaf_reduction
+@merged
 def _about_the_mean(x: Floats, group: Floats, member: float, n: float, level: float) -> Moments:
     """From a rough mean, `level`. An empty `group` takes all of x."""
-    scale = 1.0
+    scale = unit = 1.0
     while True:
         total = squares = 0.0
         for i in range(len(x)):
@@ -67,10 +67,11 @@ def _about_the_mean(x: Floats, group: Floats, member: float, n: float, level: fl
             squares += deviation * deviation
         if scale != 1.0 or _SMALL < squares < _LARGE:
             break
-        scale = _RESCALING if squares < 1.0 else 1 / _RESCALING
+        scale, unit = (_RESCALING, 1 / _RESCALING) if squares < 1.0 else (1 / _RESCALING, _RESCALING)
     shift = total / max(n, 1.0)
-    norm = math.sqrt(abs(squares - shift * total)) / scale
-    return Moments(n, level, shift / scale, 0.0 if norm < math.sqrt(n) * _ROUNDING * abs(level) else norm)
+    squares = abs(squares - shift * total)
+    constant = squares < n * (_ROUNDING * _deviation(level, 0.0, scale)) ** 2
+    return Moments(n, level, shift * unit, 0.0 if constant else math.sqrt(squares) * unit)
 
 
 @leaf_inline
