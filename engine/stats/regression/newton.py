@@ -30,7 +30,6 @@ from mcstudy.stats.regression.panels import (
     dot,
     load_panel,
     padded,
-    panel_rows,
     read_only,
 )
 from mcstudy.stats.regression.status import (
@@ -214,10 +213,9 @@ def _sweep(
     space, panel, centre, beta, _ = scratch
     n, p, line, weights, moved, loglik = rows.shape[1], len(beta), space.line, space.weights, 0, 0.0
     clear(space.factor)
-    height = panel_rows(n, p)
-    for start in range(0, n, height):
-        count = min(n - start, height)
-        if n > height or not started:  # cheaper than keeping a copy of a long design
+    for start in range(0, n, PANEL_ROWS):
+        count = min(n - start, PANEL_ROWS)
+        if n > PANEL_ROWS or not started:  # cheaper than keeping a copy of a long design
             load_panel(X, start, count, centre, panel)
         y, prior, offset = rows[RESPONSE, start : start + count], rows[PRIOR, start:], offsets[start:]
         eta, weight, residual = rows[ETA, start:], rows[WEIGHT, start:], rows[RESIDUAL, start:]
