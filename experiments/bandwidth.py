@@ -33,9 +33,7 @@ def draw(
     w = rng.uniform(0, 50, n)
     logit = math.log(threshold / (1 - threshold))
     treated = w > rng.normal(logit / 0.02, 1 / 0.02, n)  # 0.02 W + U_A > logit, solved for W
-    y = rng.normal(10, 3, n)
-    y += CURVES[outcome](w)
-    return {"w": w, "treated": treated, "y": y}
+    return {"w": w, "treated": treated, "y": CURVES[outcome](w) + rng.normal(10, 3, n)}
 
 
 @study.truth
