@@ -46,7 +46,15 @@ class Coefficients(Statistic):
         return np.hstack([fit.coef, fit.se]) if self.cov else fit.coef
 
     def estimate(self, sample: Sample) -> Floats:
-        return self._fit(sample).coef if self.cov is None else self.direct(sample)
+        """From the fit that the resamples need anyway, where that is sure."""
+        fit = self._fit(sample)
+        if self.cov is None:
+            return fit.coef
+        if sample.clusters is not None:
+            return self.direct(sample)
+        se = np.sqrt(np.square(fit.residuals[:, None]) @ self._variance_shares(fit))[:, 0]
+        values, sure = np.hstack([fit.coef, se]), (np.isfinite(se) | fit.aliased).all(axis=1)
+        return values if sure.all() else np.where(sure[:, None], values, self.direct(sample))
 
     def replicates(self, scheme: Scheme) -> Floats | None:
         if isinstance(scheme, Simulated):
