@@ -38,6 +38,7 @@ class KernelCache(NullCache):
 
     def __init__(self, function: Callable[..., Any], form: Any) -> None:
         self._function, self._form = function, form
+        self._folder = _folder()  # now: by the first call, an upgrade may have replaced the sources
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -63,4 +64,4 @@ class KernelCache(NullCache):
         function = self._function
         captured = [cell.cell_contents for cell in function.__closure__ or ()]
         key = function.__module__, function.__qualname__, captured, self._form, sig, codegen.magic_tuple()
-        return _folder() / f"{function.__name__}-{xxhash.xxh3_128_hexdigest(repr(key).encode())}"
+        return self._folder / f"{function.__name__}-{xxhash.xxh3_128_hexdigest(repr(key).encode())}"

@@ -53,6 +53,10 @@ class Kernel(CPUDispatcher):
         self._cache = KernelCache(self.py_func, compiler.CompileResult)
         self._callees: dict[tuple[Any, ...], _Callee] = {}
 
+    def __reduce__(self) -> str:
+        """By name: code that was pickled by another release must not be cached as this one's."""
+        return self.py_func.__qualname__
+
     @global_compiler_lock
     def compile(self, sig: Any) -> Any:
         usual = gc.get_threshold()

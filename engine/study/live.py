@@ -163,6 +163,8 @@ class _Hasher(NumpyHasher):
                 getattr(value, "fset", None),
                 getattr(value, "__func__", None),
             )
+        if type(value).__module__ == "mcstudy.numeric.callees":  # a release may compile a kernel differently
+            return (value.py_func,)
         if not isinstance(value, type | types.FunctionType):
             if callable(value) and hasattr(value, "__wrapped__"):  # @njit, @functools.cache
                 return (type(value).__name__, repr(getattr(value, "targetoptions", "")), value.__wrapped__)

@@ -1,4 +1,5 @@
 import gc
+import pickle
 from typing import NamedTuple
 
 import numba
@@ -7,6 +8,7 @@ import pytest
 
 from mcstudy.numeric import caching
 from mcstudy.numeric.callees import Kernel
+from mcstudy.numeric.elementary import exp
 from mcstudy.numeric.jit import kernel, leaf
 
 
@@ -81,3 +83,16 @@ def test_a_cache_that_cannot_be_written_costs_only_time(folder, monkeypatch):
     (folder / "file").touch()
     monkeypatch.setattr(caching, "_folder", lambda: folder / "file" / "kernels")
     assert kernel(total)(np.arange(4.0)) == 6
+
+
+def test_code_is_filed_under_the_sources_it_was_imported_from(folder, monkeypatch):
+    add = kernel(total)
+    monkeypatch.setattr(caching, "_folder", lambda: folder / "upgraded")
+    add(np.arange(4.0))
+    assert [path.name.partition("-")[0] for path in folder.iterdir()] == ["total"]
+
+
+def test_a_pickled_kernel_carries_no_code():
+    pickled = pickle.dumps(exp)
+    assert pickle.loads(pickled) is exp
+    assert exp.py_func.__code__.co_code not in pickled

@@ -210,6 +210,16 @@ def test_notebook_functions_are_fingerprinted_with_all_they_use(old, new, affect
     assert {method for method in before if before[method] != after[method]} == affected
 
 
+def test_a_notebook_fingerprint_follows_which_kernel_is_called_but_not_how_it_is_compiled(monkeypatch):
+    def fingerprints(name):
+        cells = notebook(CELLS, f"from mcstudy.numeric.elementary import {name} as double")
+        return load_study(cells["study"]).fingerprints
+
+    before = fingerprints("exp")
+    monkeypatch.setattr("mcstudy.numeric.elementary.exp.targetoptions", {})
+    assert fingerprints("exp") == before != fingerprints("log")
+
+
 def test_a_notebook_study_runs_and_follows_its_globals():
     cells = notebook(CELLS)
     before = mcstudy.run(cells["study"], replications=5, methods="first").replications
