@@ -199,3 +199,18 @@ def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float64]:
     spare = np.zeros(size + LANES)
     skip = to_cache_line(spare)
     return spare[skip : skip + size].reshape(shape)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start bringing `array.flat[position]` into the cache. It never faults, even past the array's end."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to read, into the second level, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints]
+        )
+
+    return types.void(array, types.intp), emit

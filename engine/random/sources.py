@@ -50,8 +50,10 @@ def stream_keys(rng: Rng, leading_shape: tuple[int, ...]) -> NDArray[np.uint64]:
     """A fresh Philox key for each data set, flat, for kernels that draw for themselves."""
     source = resolve(rng)
     if isinstance(source, np.random.Generator):
-        count = math.prod(leading_shape)  # NumPy spends microseconds on any `size`
-        return np.array(source.integers(2**64, size=None if count == 1 else count, dtype=np.uint64), ndmin=1)
+        bits, count = source.bit_generator, math.prod(leading_shape)
+        if type(bits) in (np.random.PCG64, np.random.Philox):  # the same words, microseconds sooner
+            return bits.random_raw(count)
+        return source.integers(2**64, size=count, dtype=np.uint64)
     if leading_shape[:1] != (source.rows,):
         raise ValueError(
             f"rng draws for a block of {source.rows} replications, so the data need a leading axis "

@@ -39,3 +39,13 @@ def test_keys_are_fresh_and_belong_to_their_replication():
 def test_plain_studies_need_no_numba():
     code = "import sys; import mcstudy.random as r; r.resolve(1); print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.Philox, np.random.MT19937])
+def test_keys_are_a_generator_s_next_64_bit_integers(bits):
+    ours, theirs = (np.random.Generator(bits(3)) for _ in range(2))
+    assert ours.random(dtype=np.float32) == theirs.random(dtype=np.float32)  # leaves half a word unused
+    for leading in (), (2, 3):
+        expected = theirs.integers(2**64, size=leading, dtype=np.uint64)
+        assert stream_keys(ours, leading).tolist() == expected.ravel().tolist()
+    assert ours.random(dtype=np.float32) == theirs.random(dtype=np.float32)

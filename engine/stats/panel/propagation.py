@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction
-from mcstudy.numeric.lanes import LANES, load, splat, store, total
+from mcstudy.numeric.lanes import LANES, load, prefetch, splat, store, total
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.panel.activations import activate, slope
 from mcstudy.stats.panel.layout import Network
 from mcstudy.stats.panel.tiles import STRIP, fill_tiles, new_tiles
-from mcstudy.stats.regression.panels import prefetch
 
 Run = tuple[int, int]  # the first of some nodes, and their count
 

@@ -14,7 +14,7 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, register_jitable
 
 from mcstudy.numeric.jit import leaf, leaf_inline, leaf_reduction, merged, plain_int
-from mcstudy.numeric.lanes import LANES, load, splat, store
+from mcstudy.numeric.lanes import LANES, load, prefetch, splat, store
 from mcstudy.stats.arrays import Floats
 from mcstudy.stats.regression.elements import Elements, as_element, zero
 
@@ -140,21 +140,6 @@ def store_within(_: Any, vector: Any, start: Any, value: Any) -> Any:
                 )
 
     return types.void(vector, types.intp, value), emit if vector.dtype == types.float64 else None
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, position: Any) -> Any:
-    """Start bringing `array.flat[position]` into the cache. It never faults, even past the array's end."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to read, into the second level, as data
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints]
-        )
-
-    return types.void(array, types.intp), emit
 
 
 @leaf_inline

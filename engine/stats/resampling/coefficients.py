@@ -53,8 +53,8 @@ class Coefficients(Statistic):
         if sample.clusters is not None:
             return self.direct(sample)
         se = np.sqrt(np.square(fit.residuals[:, None]) @ self._variance_shares(fit))[:, 0]
-        values, sure = np.hstack([fit.coef, se]), (np.isfinite(se) | fit.aliased).all(axis=1)
-        return values if sure.all() else np.where(sure[:, None], values, self.direct(sample))
+        values, sure = np.hstack([fit.coef, se]), np.isfinite(se) | fit.aliased
+        return values if sure.all() else np.where(sure.all(1, keepdims=True), values, self.direct(sample))
 
     def replicates(self, scheme: Scheme) -> Floats | None:
         if isinstance(scheme, Simulated):
