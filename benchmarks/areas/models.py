@@ -128,9 +128,14 @@ def time_other_formats() -> Iterator[Ratio]:
     pa.set_cpu_count(1)
     frame = pd.DataFrame(RNG.uniform(1, 9, size=(100_000, 10)).round(3)).add_prefix("x")
     fixed, sheet = partial(frame.to_csv, float_format="%.3f"), frame[:5000]
+    wide = pd.DataFrame(RNG.normal(size=(200, 5000)).round(5)).add_prefix("x")
+    labels = pd.DataFrame({"id": [f"P{i:06}" for i in frame.index], "y": RNG.normal(size=100_000).round(4)})
+    labels["site"], labels["arm"] = RNG.choice(["São Paulo", "Oslo", "dose 1", "placebo"], (2, 100_000))
     with tempfile.TemporaryDirectory() as folder, pd.option_context("mode.max_threads", 1):
         for name, file, write, read in [
             ("CSV of values like 1.234, 10⁵ × 10", "t.csv", fixed, pd.read_csv),
+            ("CSV, 200 × 5,000", "wide.csv", wide.to_csv, pd.read_csv),
+            ("CSV of labels, 10⁵ × 4", "labels.csv", labels.to_csv, pd.read_csv),
             ("Parquet, 10⁵ × 10", "t.parquet", frame.to_parquet, pd.read_parquet),
             ("Excel, 5,000 × 10", "t.xlsx", sheet.to_excel, partial(pd.read_excel, engine="calamine")),
         ]:

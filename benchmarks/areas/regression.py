@@ -295,7 +295,7 @@ def time_robust_se_study() -> Iterator[Ratio]:
         fit = sm.OLS(np.sin(np.arange(30)), X).fit()
         return [fit.bse, fit.HC1_se, fit.HC2_se, fit.HC3_se][-1]
 
-    ours, summary = per_replication("robust_se", 400_000, "sigma=0.5")
+    ours, summary = per_replication("robust_se", 4_000_000, "sigma=0.5")
     assert_allclose(summary.query("measure == 'mean_se'").value, by_hand()[1].mean(0), rtol=0.05)
     peers = {
         "NumPy, storing nothing": brief(by_hand) / rows,
