@@ -46,7 +46,9 @@ def typed_columns(body: Body, options: Options) -> pa.Table:
 
 def may_hold(column: Any, first: str, last: str) -> bool:
     """False only if no text has a byte from `first` to `last`. Bytes are scanned far faster than cells."""
-    texts = (chunk.buffers()[2] for chunk in column.chunks if chunk.type == pa.string())
+    if column.type != pa.string():
+        return False
+    texts = (chunk.buffers()[2] for chunk in column.chunks)
     above_first = (np.frombuffer(text, np.uint8) - np.uint8(ord(first)) for text in texts if text)
     return any(codes.min() <= ord(last) - ord(first) for codes in above_first)  # lower bytes wrap round
 
@@ -125,7 +127,7 @@ def _other_type(body: Body, name: str, column: Any) -> Any:
     flags = _cast(column, pa.bool_())
     if flags is not None and not (_holds(column, "0") or _holds(column, "1")):
         return pc.cast(flags, pa.float64()) if flags.null_count else flags
-    if not may_hold(column, "0", "9"):
+    if not may_hold(column, "0", "9") or _mostly_starts_with_a_letter(column):
         return None
     if (dates := _cast(column, pa.timestamp("us"))) is not None:
         return dates
@@ -139,6 +141,11 @@ def _other_type(body: Body, name: str, column: Any) -> Any:
         f"is not a number in the column's notation: correct it, list it in missing, or give text=[{name!r}]"
     )
     return _refuse(body, name, pc.invert(fits), advice)
+
+
+def _mostly_starts_with_a_letter(column: Any) -> bool:
+    """As no number or date does. Comparing is many times faster than matching a pattern."""
+    return (pc.mean(pc.and_(pc.greater_equal(column, "A"), pc.less(column, "{"))).as_py() or 0) > 0.5
 
 
 def _as_text(body: Body, name: str, present: Any, options: Options) -> Any:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -142,7 +142,8 @@ def text_body(file: Path, options: Options) -> Body:
     with _lines(data) as stream:
         lines = [*islice(stream, _GUESSING_ROWS + (options.header or 0)), *stream.readlines(2**14)[:170]]
     sep, width = _separator(lines, options)
-    head = [list(map(_trimmed, record)) for record in csv.reader(lines, delimiter=sep)]
+    trim = _trimmed if has_quotes else str.strip
+    head = [list(map(trim, record)) for record in csv.reader(lines, delimiter=sep)]
     header = header_row(head, width, options.header)
     next(islice(above := csv.reader(lines, delimiter=sep), header - 1, None))
     block_size = max(2**20, 8 * sum(map(len, lines)))
@@ -205,7 +206,7 @@ def _plain_numbers(
     names: list[str], rows: list[list[str]], sep: str, options: Options
 ) -> tuple[dict[str, Any], str, bool]:
     """The types of the columns that start with bare numbers, their decimal mark, and whether all prove it."""
-    missing, mark, types, proven = options.missing_marks(), "", {}, True
+    missing, mark, types, proven = set(options.missing_marks()), "", {}, True
     if re.search("[0-9]", "".join(missing)):  # with a space beside it, Arrow would read -99 as a number
         return {}, "", True
     presumed = "" if sep == ";" or options.decimal == "," else "."
@@ -213,7 +214,7 @@ def _plain_numbers(
     for j, (name, *cells) in enumerate(zip(map(normalized, names), *sample, strict=True)):
         if name in options.text or name not in (options.columns or [name]):
             continue
-        values = "".join(f"{cell}\n" for cell in cells if cell not in missing)
+        values = "\n".join([*filterfalse(missing.__contains__, cells), ""])
         if re.fullmatch(r"(-?[0-9]{1,15}\n)+", values):
             types[str(j)] = pa.int64()
         for each in mark or ".,":
