@@ -53,7 +53,7 @@ class Coefficients(Statistic):
         if sample.clusters is not None:
             return self.direct(sample)
         se = np.sqrt(np.square(fit.residuals[:, None]) @ self._variance_shares(fit))[:, 0]
-        values, sure = np.hstack([fit.coef, se]), np.isfinite(se) | fit.aliased
+        values, sure = np.hstack([fit.coef, se]), (np.isfinite(se) | fit.aliased) & (fit.df[:, None] > 0)
         return values if sure.all() else np.where(sure.all(1, keepdims=True), values, self.direct(sample))
 
     def replicates(self, scheme: Scheme) -> Floats | None:

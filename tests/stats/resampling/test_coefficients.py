@@ -31,3 +31,8 @@ def test_they_are_those_of_wls_with_an_aliased_column_or_a_leverage_near_one(cov
     found, fit = bootstrap((X, y, w), "wls", 9, 1, scheme="wild", studentize=cov), wls(X, y, w, cov)
     assert np.isnan(fit.se).sum() == 1
     assert_allclose([found.estimate, found.estimate_se], [fit.coef, fit.se], rtol=1e-7)
+
+
+def test_a_fit_without_degrees_of_freedom_has_no_standard_error():
+    X, y, _ = regressions()
+    assert np.isnan(bootstrap((X[:, :3], y[:, :3]), "wls", 9, 1, studentize="HC0").estimate_se).all()
