@@ -43,8 +43,8 @@ def new_panel(
     network: Network, inputs: Floats, scaling: Floats, y: Floats, units: NDArray[np.int64]
 ) -> Panel:
     """`inputs` is [X..., P], and `scaling` holds its columns' centres and scales in two rows."""
-    tiles = new_tiles(network, len(inputs))
-    fill_tiles(tiles, network.column_nodes, inputs, scaling, np.int64(0))
+    tiles, rows = new_tiles(network, len(inputs)), np.ascontiguousarray(np.asarray(inputs, np.float64))
+    fill_tiles(tiles, network.column_nodes, rows, scaling, np.int64(0))
     return Panel(tiles, y.copy(), units.copy(), np.zeros(len(tiles) * tiles.shape[2]))
 
 

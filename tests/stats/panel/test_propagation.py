@@ -7,7 +7,7 @@ from mcstudy.stats import Convolution, Penalty, Training, panel_net
 from mcstudy.stats.panel.batches import batch_gradient, draw_masks, new_batches
 from mcstudy.stats.panel.inference import linearise
 from mcstudy.stats.panel.propagation import evaluate
-from mcstudy.stats.panel.tiles import new_panel
+from mcstudy.stats.panel.tiles import by_row, column_scaling, new_panel
 
 # The columns of X for each stack, the widths, the convolutions, and the windows that they should make.
 ARCHITECTURES = {
@@ -117,3 +117,12 @@ def test_masks_keep_their_share_and_never_nothing():
 def test_a_small_remainder_is_spread(n, size, sizes):
     network = untrained("one node", "relu")[0].settings.layout.network
     assert np.diff(new_batches(network, n, size, 1.0, 1.0).edges).tolist() == sizes
+
+
+def test_a_panel_takes_integers_in_a_data_frame_s_order():
+    X, y = np.random.default_rng(0).integers(0, 9, (3, 30)).T, np.arange(30.0)
+    fit = panel_net(X, y, hidden=2, rng=1, training=Training(max_epochs=0))
+    network = fit.settings.layout.network
+    panel = new_panel(network, X, column_scaling(fit.inputs), y, np.zeros(30, np.int64))
+    standardised = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1)
+    assert_allclose(by_row(panel.tiles, 30)[:, network.column_nodes], standardised, atol=1e-14)
