@@ -119,8 +119,9 @@ class FrameRows:
 
     def _refuse_impossible_intervals(self) -> None:
         for rows, reason in impossible_intervals(self._values):
-            for row in (rows if self.failed is None else rows[~self.failed[rows]])[:1]:
-                raise ValueError(f"in the row with index {self.frame.index[row]}, {reason}")
+            counted = rows if self.failed is None else rows[~self.failed[rows]]
+            if len(counted):
+                raise ValueError(f"in the row with index {self.frame.index[counted[0]]}, {reason}")
 
     def _refuse_pooled_parameters(self, labels: list[str]) -> None:
         if self.frame.duplicated(

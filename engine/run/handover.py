@@ -68,8 +68,8 @@ def row_arguments(node: Node, sources: dict[str, Result], block: range) -> Argum
 
     def arguments(replication: int) -> dict[str, Any]:
         given = fixed.copy()
-        if mutable:
-            given |= {name: own_copy(fixed[name]) for name in mutable}
+        for name in mutable:
+            given[name] = own_copy(given[name])
         for name, source in inputs:
             given[name] = source.row(replication, block)
         if stream:
